@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// Attrs holds the settings of a node. Each operation says which of them it reads. An axis may be
-// negative, and then counts from the end.
+// Attrs holds the attributes of a node. Each operation says which of them it reads. A negative axis counts from the
+// end.
 type Attrs struct {
 	Dims      []int `json:"dims,omitempty"`
 	Axis      int   `json:"axis,omitempty"`
@@ -16,8 +16,8 @@ type Attrs struct {
 	Window   *Window `json:"window,omitempty"`
 	Groups   int     `json:"groups,omitempty"`
 	CountPad bool    `json:"count_pad,omitempty"`
-	// Rank is the number of spatial axes on which a batch norm or global pool insists; 0 for any. A linear
-	// layer has exactly so many.
+	// Rank is the number of spatial axes that a batch norm or global pool requires, or 0 for any. The input
+	// of a linear layer has exactly that many.
 	Rank int `json:"rank,omitempty"`
 
 	// Epsilon and Momentum are those of batch norm, as in PyTorch. A Frozen one uses its running
@@ -37,13 +37,13 @@ type Attrs struct {
 	Block       int         `json:"block,omitempty"`
 	BlocksFirst bool        `json:"blocks_first,omitempty"`
 
-	// Drop leaves the axes of a reduction out of its result.
+	// Drop removes the reduced axes, as keepdim=False does.
 	Drop bool `json:"drop,omitempty"`
-	// Ascending has a TopK take the least values.
+	// Ascending makes a TopK take the smallest values, as largest=False does.
 	Ascending bool `json:"ascending,omitempty"`
-	// Bits, unless it is 0, is the width to which a recurrent layer rounds its weights.
+	// Bits, unless it is 0, is the bit width to which a recurrent layer quantizes its weights.
 	Bits int `json:"bits,omitempty"`
-	// ResetFirst has a GRU apply its reset gate to the state, and not, as PyTorch does, to the state's product with the weights.
+	// ResetFirst is ONNX's linear_before_reset=0: a GRU applies its reset gate before the hidden matmul, unlike PyTorch.
 	ResetFirst bool `json:"reset_first,omitempty"`
 	// Number is the value of a Size.
 	Number float64 `json:"number,omitempty"`
@@ -109,7 +109,7 @@ type Span struct {
 // ToEnd is the End of a Span that runs to the end of any axis; -ToEnd is that of a backward one.
 const ToEnd = math.MaxInt32
 
-// Resolve gives the first index and the number of indices of s on an axis of the given size.
+// Resolve gives the first index and the length of the slice on an axis of the given size.
 func (s Span) Resolve(size int) (first, count int) {
 	floor, sign := 0, 1
 	if s.Step < 0 {
@@ -128,7 +128,7 @@ func (s Span) Resolve(size int) (first, count int) {
 	return first, count
 }
 
-// PadMode says what stands outside a tensor.
+// PadMode is a padding mode.
 type PadMode string
 
 // The padding modes, with PyTorch's meanings.
@@ -147,7 +147,7 @@ type Padding struct {
 	Fill   float32 `json:"fill,omitempty"`
 }
 
-// Source gives the index that position i shows on an axis of the given size, or -1 for Fill.
+// Source gives the input index that padded position i reads on an axis of the given size, or -1 for Fill.
 func (m PadMode) Source(i, size int) int {
 	if i >= 0 && i < size {
 		return i

@@ -5,11 +5,12 @@ import (
 	"slices"
 )
 
-// Mixed is what ResultAxis gives for an axis that an operation works along.
+// Mixed is what ResultAxis gives for an axis whose indices the operation mixes, as a reduction does.
 const Mixed = -1
 
-// ResultAxis follows an axis of the operand in a slot, given the shapes of that operand and of the result. It gives the
-// axis of the result whose index i reads only index i of this one, or its only index if it broadcasts, and otherwise Mixed.
+// ResultAxis gives the axis of the result that an axis of the operand in a slot becomes, or Mixed. Index i of that
+// result axis reads only index i of the operand's axis, or index 0 if it broadcasts. Operand and result are their
+// shapes.
 func (n *Node) ResultAxis(slot, axis int, operand, result []int) int {
 	if slot >= len(n.Activations()) {
 		return Mixed
@@ -17,10 +18,11 @@ func (n *Node) ResultAxis(slot, axis int, operand, result []int) int {
 	return specs[n.Op].axes.result(axisQuery{n, slot, axis, operand, result})
 }
 
-// Broadcasts reports whether the operands of n line up at their last axes, and stretch those of size 1.
+// Broadcasts reports whether the operands of n broadcast as in NumPy.
 func (n *Node) Broadcasts() bool { return specs[n.Op].axes.broadcasts }
 
-// Renumbered gives a copy of the settings of n in which each that names an axis of the first operand names another.
+// Renumbered gives a copy of the attributes of n, with renumber applied to every axis of the first operand that they
+// name.
 func (n *Node) Renumbered(renumber func(axis int) int) Attrs {
 	twin := Node{Attrs: n.Attrs.clone()} //nolint:staticcheck // n.clone would read as a copy of the node
 	if named := specs[n.Op].axes.named; named != nil {
@@ -88,7 +90,7 @@ func listedAxes(n *Node) (axes []*int) {
 	return axes
 }
 
-// ResolveAxis turns an axis that may count from the end into an index of a shape.
+// ResolveAxis turns a possibly negative axis into an index of shape.
 func ResolveAxis(axis int, shape []int) (int, error) {
 	if axis < -len(shape) || axis >= len(shape) {
 		return 0, fmt.Errorf("shape %v has no axis %d", shape, axis)
@@ -96,7 +98,7 @@ func ResolveAxis(axis int, shape []int) (int, error) {
 	return (axis + len(shape)) % len(shape), nil
 }
 
-// ResolveAxes turns distinct axes into indices of a shape, in rising order.
+// ResolveAxes is ResolveAxis for distinct axes, which it sorts.
 func ResolveAxes(axes, shape []int) ([]int, error) {
 	resolved := make([]int, len(axes))
 	for i, axis := range axes {

@@ -2,9 +2,9 @@ package graph
 
 import "cmp"
 
-// InsertCasts settles the types of a graph that was built as if every value were a float, as package nn builds one.
-// Indices are cast to int64, conditions to bool, and all other integers and booleans to floats. A node whose types
-// agree already stays as it is.
+// InsertCasts adds the casts to a graph that was built as if every value were a float, as package nn builds one.
+// Indices are cast to int64, conditions to bool, and other integers and booleans to floats. A node whose types agree
+// already is left alone.
 func (g *Graph) InsertCasts() error {
 	type key struct {
 		operand *Node

@@ -51,8 +51,8 @@ func (d DType) IsSigned() bool {
 // IsFloat reports whether d is a float of any width.
 func (d DType) IsFloat() bool { return d == F32 || d == BF16 || d == F16 }
 
-// Storage gives the type in which a running model and its constants hold an integer type: I64 for every width, with the
-// bits of a uint64 as they are. Bool, like the empty type of floats, is F32, so that vector kernels mask with it as it is.
+// Storage gives the type that holds values of type d at run time: I64 for all integers, and F32 for floats and for
+// Bool, so that vector kernels can use it as a mask.
 func (d DType) Storage() DType {
 	if d == "" || d == Bool {
 		return F32
@@ -60,7 +60,7 @@ func (d DType) Storage() DType {
 	return I64
 }
 
-// Wrap drops the bits of v that an integer type has no room for.
+// Wrap wraps v around to the width of an integer type.
 func (d DType) Wrap(v int64) int64 {
 	size, signed := d.row()
 	spare := 64 - 8*size
@@ -70,8 +70,8 @@ func (d DType) Wrap(v int64) int64 {
 	return int64(uint64(v) << spare >> spare)
 }
 
-// FromFloat gives what a Cast to an integer type or Bool makes of x: it rounds toward zero and wraps around. NaN, and all
-// that 64 bits cannot hold, counts as the least int64, as on x86.
+// FromFloat casts x to an integer type or Bool: it rounds toward zero and wraps around. NaN and values beyond 64 bits
+// count as the minimum int64, as on x86.
 func (d DType) FromFloat(x float64) int64 {
 	switch {
 	case d == Bool && x == 0:

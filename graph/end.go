@@ -2,7 +2,8 @@ package graph
 
 import "github.com/qatkit/qatkit/internal/naming"
 
-// EndWith makes n the only output. It adds the new nodes that n needs, with a suffix if their name is taken, and drops those that it does not.
+// EndWith makes n the only output. It adds the new nodes that n depends on, with a suffix if a name is taken, and
+// removes dead code.
 func (g *Graph) EndWith(output string, n *Node) error {
 	names, placed := naming.Set{}, map[*Node]bool{}
 	old := g.Nodes

@@ -12,18 +12,18 @@ import (
 // fixedPrefix and the name of an input are the key in Meta of the value that it was fixed at.
 const fixedPrefix = "fixed_input:"
 
-// Fixed is a scalar input of the file that a model came from, which picked a branch and is now a constant.
+// Fixed is a scalar input of an ONNX file that selected a branch, and was imported as a constant.
 type Fixed struct {
 	Name  string
 	Value float32
 }
 
-// Fix records one.
+// Fix records a Fixed input in Meta.
 func (g *Graph) Fix(f Fixed) {
 	g.SetMeta(fixedPrefix+f.Name, strconv.FormatFloat(float64(f.Value), 'g', -1, 32))
 }
 
-// Fixed lists them by name. They need not be given, and must have their value if they are.
+// Fixed lists the Fixed inputs, sorted by name. A caller may omit them, and otherwise must pass the same value.
 func (g *Graph) Fixed() (list []Fixed) {
 	for _, key := range naming.Sorted(g.Meta) {
 		name, found := strings.CutPrefix(key, fixedPrefix)
@@ -34,7 +34,7 @@ func (g *Graph) Fixed() (list []Fixed) {
 	return list
 }
 
-// Check reports another value.
+// Check returns an error if any of the values differs from f.Value.
 func (f Fixed) Check(values []float32) error {
 	for _, v := range values {
 		if v != f.Value {
@@ -48,22 +48,22 @@ func (f Fixed) Check(values []float32) error {
 // storedKey is the key in Meta of the names of Stored, one to a line.
 const storedKey = "stored_inputs"
 
-// Stored names the inputs that have a default value in the file that a model came from. That value is now a constant.
+// Stored names the inputs that have a default value in an ONNX file, and were imported as constants.
 type Stored []string
 
-// SetStored records them.
+// SetStored records the Stored inputs in Meta.
 func (g *Graph) SetStored(names Stored) {
 	if len(names) > 0 {
 		g.SetMeta(storedKey, strings.Join(names, "\n"))
 	}
 }
 
-// Stored lists them.
+// Stored lists the Stored inputs.
 func (g *Graph) Stored() Stored {
 	return strings.FieldsFunc(g.Meta[storedKey], func(r rune) bool { return r == '\n' })
 }
 
-// Check refuses a value for one of them, which the model would ignore.
+// Check returns an error if name is among them, since the model would ignore its value.
 func (s Stored) Check(name string) error {
 	if !slices.Contains(s, name) {
 		return nil

@@ -12,7 +12,7 @@ import (
 	"github.com/qatkit/qatkit/quant"
 )
 
-// Stage says how far a model has come.
+// Stage says whether a model is float, prepared or converted.
 type Stage string
 
 // The stages of a model.
@@ -49,7 +49,7 @@ type Output struct {
 	Node *Node
 	// Signed marks raw codes that the caller sees as int8, 128 below the codes of Node.
 	Signed bool
-	// Squeeze has package infer leave out axis 0 for a batch of one, as a model that calls squeeze() does.
+	// Squeeze makes package infer drop axis 0 for a batch of one, as a model that calls squeeze() does.
 	Squeeze bool
 }
 
@@ -106,8 +106,7 @@ func (g *Graph) Find(name string) *Node {
 	return nil
 }
 
-// Users lists, for each node, the nodes that read it, once per operand. Being an output of the
-// model counts as a use too, listed as nil, so that a length of one means a value nothing else sees.
+// Users lists the nodes that read each node, once per operand. A use as a model output is listed as nil.
 func (g *Graph) Users() map[*Node][]*Node {
 	users := make(map[*Node][]*Node, len(g.Nodes))
 	for _, n := range g.Nodes {
@@ -123,7 +122,7 @@ func (g *Graph) Users() map[*Node][]*Node {
 	return users
 }
 
-// Clone gives a copy that shares nothing with g.
+// Clone gives a deep copy.
 func (g *Graph) Clone() *Graph { return g.copyWith((*Tensor).Clone) }
 
 // View gives a copy that shares its tensors with g. It may be rewritten, but its tensors must not be changed in place, and

@@ -9,8 +9,8 @@ import (
 	"github.com/qatkit/qatkit/internal/naming"
 )
 
-// Fit is Shapes for shapes that come from a user. It insists on one for each input and no other,
-// and says what to change when the data would fit with its axes arranged differently.
+// Fit is Shapes for input shapes from a user. It needs exactly one for each input, and its error says what to change if
+// the data looks transposed or lacks an axis.
 func (g *Graph) Fit(inputs map[string][]int) (map[*Node][]int, error) {
 	var names []string
 	for _, in := range g.Inputs() {

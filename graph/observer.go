@@ -11,8 +11,8 @@ import (
 	"github.com/qatkit/qatkit/quant"
 )
 
-// Observer is the saved state of an observer and the quantizer that it sets. Package observers
-// updates it; everything else reads only the width, the scales and the zero points.
+// Observer is the saved state of an observer and its fake quantizer. Package observers updates it; all others read only
+// the bit width, scales and zero points.
 type Observer struct {
 	// Kind names the statistic, and Options holds its settings.
 	Kind    string             `json:"kind"`
@@ -20,21 +20,21 @@ type Observer struct {
 	Bits    int                `json:"bits"`
 	// Weight selects symmetric int8 codes instead of uint8 codes with a zero point.
 	Weight bool `json:"weight,omitempty"`
-	// FullRange gives weights one more code below the symmetric ones, which at 2 bits is a fourth. Learned scales use it.
+	// FullRange lets weights use the lowest code too, such as −2 at 2 bits. Learned scales use it.
 	FullRange bool `json:"full_range,omitempty"`
 	// PerChannel gives one scale to each index of Axis, which is 1 for activations.
 	PerChannel bool `json:"per_channel,omitempty"`
 	Axis       int  `json:"axis,omitempty"`
 	Frozen     bool `json:"frozen,omitempty"`
-	// Budgeted says that the model has a size budget. The scales of its channels then have so few digits that they take
-	// about a byte, and those of weights stay as calibration chose them.
+	// Budgeted says that the model has a size budget. Per-channel scales are then rounded to take about a byte,
+	// and weight scales stay as calibration chose them.
 	Budgeted bool `json:"budgeted,omitempty"`
-	// Symmetric puts the zero point of activations in the middle of their codes, and PowerOfTwo makes each scale one.
+	// Symmetric puts the zero point of activations in the middle of their codes, and PowerOfTwo rounds scales to powers of two.
 	Symmetric  bool `json:"symmetric,omitempty"`
 	PowerOfTwo bool `json:"power_of_two,omitempty"`
-	// Equalized has calibration even out the channels of activations, and fit their one range to the model's answers.
+	// Equalized makes calibration equalize the channels of activations, and fit their one range to the model's outputs.
 	Equalized bool `json:"equalized,omitempty"`
-	// Folded has per-channel weights observed with their batch norm folded in, as those with one scale always are.
+	// Folded observes per-channel weights with their batch norm folded in, as per-tensor weights always are.
 	Folded bool `json:"folded,omitempty"`
 	// Split says when calibration makes activations PerChannel. It then clears this field.
 	Split Split `json:"split,omitempty"`
@@ -42,14 +42,14 @@ type Observer struct {
 	// Scales is empty until the observer has seen data.
 	Scales []float32 `json:"scales,omitempty"`
 	Zero   uint8     `json:"zero,omitempty"`
-	// State is whatever the statistic needs in order to go on.
+	// State is the running state of the statistic.
 	State []float64 `json:"state,omitempty"`
 
-	// Shifts, for weights, holds the mean error that rounding them causes in each output channel. The
-	// integer layer takes it out of its bias, and the float model stays as it was.
+	// Shifts is the bias correction: the mean error that quantizing the weights causes in each output channel. The
+	// quantized layer subtracts it from its bias, and the float weights do not change.
 	Shifts []float32 `json:"shifts,omitempty"`
-	// Compensation, unless it is empty, is added to the weights before they are rounded. It is how GPTQ has them
-	// make up for each other's errors, and it too leaves the float model as it was.
+	// Compensation, unless it is empty, is GPTQ's error compensation. It is added to the weights before they are
+	// rounded, and the float weights do not change.
 	Compensation []float32 `json:"compensation,omitempty"`
 
 	// The rest is for activations that are PerChannel. Zeros takes the place of Zero. Extremes holds the
@@ -60,17 +60,17 @@ type Observer struct {
 	Headroom []float32 `json:"headroom,omitempty"`
 }
 
-// Split says when activations get a scale for each channel. The zero value is never.
+// Split says when activations are quantized per channel. The zero value is never.
 type Split string
 
-// The choices. Neither applies where codes are moved in a way that mixes channels up.
+// The choices. Neither applies where a later reshape or transpose mixes the channels.
 const (
 	SplitIfUneven Split = "if_uneven"
 	SplitAlways   Split = "always"
 )
 
-// Params gives the parameters of an activation observer: the largest, if it has some for each channel.
-// Their scale is 0, which Validate refuses, until it has seen data.
+// Params gives the quantization parameters of an activation observer; if it is per-channel, the largest scale and zero
+// point. The scale is 0 until it has seen data.
 func (o *Observer) Params() quant.Params {
 	p := quant.Params{Zero: o.Zero, Hi: uint8(1<<o.Bits - 1)}
 	for _, scale := range o.Scales {
@@ -82,7 +82,7 @@ func (o *Observer) Params() quant.Params {
 	return p
 }
 
-// Snap gives the scale that stands for one of Scales. A power of two is at least as large, unless it is learned.
+// Snap rounds a scale to a power of two if o.PowerOfTwo is set: up, or to the nearest if the scale is learned.
 func (o *Observer) Snap(scale float32) float32 {
 	if !o.PowerOfTwo || scale <= 0 {
 		return scale
@@ -93,7 +93,7 @@ func (o *Observer) Snap(scale float32) float32 {
 	return quant.PowerOfTwo(scale)
 }
 
-// SeesFolded reports whether an observer of weights has their batch norm folded in.
+// SeesFolded reports whether a weight observer sees the weights with their batch norm folded in.
 func (o *Observer) SeesFolded() bool { return o.Folded || !o.PerChannel }
 
 // Type gives the type of the codes of an activation observer that has seen data.
@@ -109,7 +109,7 @@ func (o *Observer) Type() Type {
 	return PerChannel(channels)
 }
 
-// Clone gives a copy that shares nothing with o.
+// Clone gives a deep copy.
 func (o *Observer) Clone() *Observer {
 	twin := *o
 	twin.Options, twin.Scales, twin.State = maps.Clone(o.Options), slices.Clone(o.Scales), slices.Clone(o.State)

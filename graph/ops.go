@@ -15,7 +15,7 @@ const (
 	Input Op = "input"
 	// Param is a stored tensor, which training changes if it is Trainable.
 	Param Op = "param"
-	// Size is the one Number, of the shape (1), for Sizes to replace.
+	// Size gives Number as a tensor of shape (1). Sizes makes it symbolic.
 	Size Op = "size"
 	// Observe gathers statistics of its operand and fake-quantizes it.
 	Observe Op = "observe"
@@ -33,7 +33,7 @@ const (
 const (
 	// Conv convolves over Window, in Groups. Its weight is (out, in/groups, kernel...).
 	Conv Op = "conv"
-	// ConvTranspose is the adjoint of Conv. Unlike PyTorch's, its weight is also
+	// ConvTranspose is a transposed Conv. Unlike PyTorch's, its weight is also
 	// (out, in/groups, kernel...), so that output channels are axis 0 even with groups.
 	ConvTranspose Op = "conv_transpose"
 	// AddMM is bias + x·matrix for x of (N, in). A linear layer is traced as one whose matrix is the
@@ -96,7 +96,7 @@ const (
 	Sign         Op = "sign"
 	// Lookup maps codes through its second operand, a Param of 256 uint8 codes.
 	Lookup Op = "lookup"
-	// Dropout zeroes the share Alpha of its values in training. Convert removes it.
+	// Dropout zeroes values with the probability Alpha in training. Convert removes it.
 	Dropout Op = "dropout"
 	// Detach gives its operand, and passes no gradient back. Convert removes it.
 	Detach Op = "detach"
@@ -157,7 +157,7 @@ const (
 	// Embedding is a Take of the rows of a matrix, as prepared and converted models have it: its operands are the indices and
 	// the table, which is quantized as weights are. It gives floats.
 	Embedding Op = "embedding"
-	// GatherElements has indices of the shape of its first operand but for Axis, and picks along that at each place.
+	// GatherElements is torch.gather along Axis. On the other axes its indices have the shape of its first operand.
 	GatherElements Op = "gather_elements"
 	// GatherND has coordinates along the last axis of its indices. Both operands share their first Axis axes.
 	GatherND Op = "gather_nd"
@@ -167,7 +167,7 @@ const (
 	// NMS takes the corners of boxes (N, A, 4) and scores (N, C, A). Of each class it keeps up to Dims[0] with a score above Beta and an IoU
 	// of at most Alpha with a better one. It gives their classes and indices (N, C·min(Dims[0], A), 2), and repeats the last, or gives −1 if none.
 	NMS Op = "nms"
-	// Choose gives its operand in the slot Axis, for Sizes to replace. Both have one rank.
+	// Choose gives the operand in slot Axis, which Sizes computes from the input shapes. Both operands have the same rank.
 	Choose Op = "choose"
 )
 

@@ -35,10 +35,9 @@ func apply(g *Graph, copyOf func(*Graph) *Graph, passes []Pass) (*Graph, error) 
 	return g, nil
 }
 
-// Rewrite visits the nodes in order, and has what replace returns stand for each in all later
-// nodes and in the outputs. A node arrives with its operands already replaced. Replace may change
-// it, give it new nodes as operands, or return another node, old or new. New nodes are put into the
-// graph ahead of their first user, with a suffix if their name is taken.
+// Rewrite visits the nodes in order, and replaces all uses of each by what replace returns. A node arrives with its
+// operands already replaced. Replace may change it, give it new operands, or return another node, old or new. New nodes
+// are inserted before their first user, with a suffix if their name is taken.
 func (g *Graph) Rewrite(replace func(*Node) (*Node, error)) error {
 	old := g.Nodes
 	g.Nodes = make([]*Node, 0, len(old))

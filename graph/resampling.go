@@ -15,7 +15,7 @@ var resamplingSpecs = map[Op]spec{
 	GridSample: {binary, floats, anyStage, checkGridSample, gridSampleShape, keepsBatch, none, op.Apart, op.Sample, no},
 }
 
-// Alignment maps the positions of a resized axis to those of its source. The names are ONNX's.
+// Alignment is ONNX's coordinate_transformation_mode: how output positions of a resize map to input positions.
 type Alignment string
 
 // The alignments. PyTorch's nearest mode is Asymmetric with Floor, and its linear modes HalfPixel.
@@ -26,7 +26,7 @@ const (
 	AlignCorners     Alignment = "align_corners"
 )
 
-// Sampling says how a position between two inputs gets its value.
+// Sampling is the interpolation mode of a resize.
 type Sampling string
 
 // The samplings: linear and cubic interpolation, and ONNX's four ways of picking the nearest input.
@@ -58,7 +58,7 @@ type Resampling struct {
 	CopiesEqual bool `json:"copies_equal,omitempty"`
 }
 
-// Sample is one position of a resized axis: (1 − Weight) of input Low and Weight of input High.
+// Sample is one output position of a resized axis: (1 − Weight)·input[Low] + Weight·input[High].
 type Sample struct {
 	Low, High int
 	Weight    float32
@@ -110,7 +110,8 @@ func (r *Resampling) positions(axis, size int) []float64 {
 	return positions
 }
 
-// Samples lists the positions of a spatial axis whose input has the given size. A cubic resize has Taps instead.
+// Samples gives the Sample of each output position, for an input axis of the given size. A cubic resize uses Taps
+// instead.
 func (r *Resampling) Samples(axis, size int) []Sample {
 	positions := r.positions(axis, size)
 	samples := make([]Sample, len(positions))
@@ -121,7 +122,7 @@ func (r *Resampling) Samples(axis, size int) []Sample {
 	return samples
 }
 
-// Tap is an input of an interpolation along one axis.
+// Tap is one input index of an interpolation along an axis, and its weight.
 type Tap struct {
 	Index  int
 	Weight float32
@@ -129,7 +130,7 @@ type Tap struct {
 	Slope float32
 }
 
-// Taps is Samples for any sampling. A tap with the weight 0 is not to be read.
+// Taps is Samples for any mode, cubic included. Taps with the weight 0 must not be read.
 func (r *Resampling) Taps(axis, size int) (all [][4]Tap) {
 	if r.Sampling != Cubic {
 		for _, s := range r.Samples(axis, size) {
@@ -268,8 +269,8 @@ func gridSampleShape(c shapeCall) (size.Shape, error) {
 	return slices.Concat(x[:2], grid[1:axes+1]), nil
 }
 
-// GridTaps visits the pixels that a GridSample reads for one point, of an input with these spatial sizes. It gives each
-// with its weight, and with its tap along the axis of each coordinate. Axes that the input lacks have the weight 1.
+// GridTaps calls visit for each input pixel that a GridSample reads for one grid point, with its weight and its tap
+// along each coordinate. Spatial is the input's spatial shape. Axes that the input lacks have the weight 1.
 func (n *Node) GridTaps(point []float32, spatial []int, visit func(pixel int, weight float32, taps [maxGridAxes]Tap)) {
 	var all [maxGridAxes][4]Tap
 	counts, strides, stride := [maxGridAxes]int{1, 1, 1}, [maxGridAxes]int{}, 1

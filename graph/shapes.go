@@ -14,7 +14,7 @@ const (
 	MaxElements = math.MaxInt32
 )
 
-// CheckShape reports a shape that is empty or past the limits.
+// CheckShape returns an error for a shape that has no elements or exceeds the limits.
 func CheckShape(shape []int) error {
 	if len(shape) > MaxRank {
 		return fmt.Errorf("%d axes are more than the limit of %d", len(shape), MaxRank)
@@ -71,8 +71,7 @@ func (g *Graph) Shapes(inputs map[string][]int) (map[*Node][]int, error) {
 	return shapes, nil
 }
 
-// Shape gives the shape of a verified node from those of its operands, slot by slot. It takes the settings as they
-// are: see At.
+// Shape infers the shape of a verified node from its operands' shapes. It ignores Sizes: call At first.
 func (n *Node) Shape(operands ...[]int) ([]int, error) {
 	in := make([]size.Shape, len(operands))
 	for slot, shape := range operands {
@@ -82,7 +81,7 @@ func (n *Node) Shape(operands ...[]int) ([]int, error) {
 	return shape, err
 }
 
-// SymbolicShape is Shape for sizes that are expressions over those of the model's inputs. It checks their nominal values.
+// SymbolicShape is Shape for symbolic sizes. Its checks use their nominal values.
 func (n *Node) SymbolicShape(inputs []size.Shape, operands ...size.Shape) (size.Shape, error) {
 	nominal := make([][]int, len(inputs))
 	for i, shape := range inputs {

@@ -8,7 +8,7 @@ import (
 	"github.com/qatkit/qatkit/graph/size"
 )
 
-// Condition is something that the sizes of a model's inputs must meet.
+// Condition is a guard on the input shapes of a model.
 type Condition struct {
 	// Holds is an expression, as in Attrs.Sizes, that must not be 0.
 	Holds string `json:"holds"`
@@ -46,8 +46,8 @@ func (n *Node) settings() (settings []any) {
 	return settings
 }
 
-// At gives n as it is for a model whose inputs have these shapes, in order: n itself, or a copy whose
-// settings have the values of its Sizes.
+// At evaluates the symbolic Sizes of n for the model's input shapes, in order. It gives a copy with those attributes
+// filled in, or n itself if it has none.
 func (n *Node) At(inputs [][]int) (*Node, error) {
 	if n.Sizes == nil {
 		return n, nil
@@ -101,7 +101,7 @@ func (n *Node) meets(inputs [][]int) error {
 	return nil
 }
 
-// InputShapes picks the shapes of the inputs, in order, from those of all nodes.
+// InputShapes picks the input shapes, in order, out of the result of Shapes.
 func (g *Graph) InputShapes(shapes map[*Node][]int) (inputs [][]int) {
 	for _, in := range g.Inputs() {
 		inputs = append(inputs, shapes[in])

@@ -59,7 +59,7 @@ func movesIf(holds bool, otherwise op.Form) op.Form {
 
 func moves(n *Node) op.Form { return movesIf(n.Clip == nil, op.None) }
 
-// Traits describes a verified node to qatkit's own passes. Its result is not for other programs.
+// Traits describes a verified node to qatkit's own passes. It may change in any release.
 func (n *Node) Traits() op.Traits {
 	s := specs[n.Op]
 	if n.Type().IsInteger() {
@@ -79,7 +79,7 @@ func (op Op) HasWeights() bool { return op.Weighted() || op == Embedding }
 // Recurrent reports whether op is an LSTM or a GRU.
 func (op Op) Recurrent() bool { return op == LSTM || op == GRU }
 
-// Activations gives the operands of n that flow through the model, as opposed to its parameters.
+// Activations gives the operands of n that are activations rather than parameters.
 func (n *Node) Activations() []*Node {
 	return n.Inputs[:min(specs[n.Op].values, len(n.Inputs))]
 }

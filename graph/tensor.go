@@ -24,7 +24,7 @@ type Tensor struct {
 	Scales []float32
 	Zeros  []int8
 	Bits   int
-	// Budgeted marks weights whose scales were chosen to fit a size. Files hold those, and all under 8 bits, at their entropy.
+	// Budgeted marks weights whose scales were chosen to fit a size. Files entropy code those, and all under 8 bits.
 	Budgeted bool
 }
 
@@ -33,7 +33,7 @@ func Floats(values []float32, shape ...int) *Tensor {
 	return &Tensor{DType: F32, Shape: shape, Floats: values}
 }
 
-// Scalar gives the tensor of shape (1) that holds x for a node with some Element.
+// Scalar gives a tensor of shape (1) that holds x, in the storage type of element.
 func Scalar(element DType, x float64) *Tensor {
 	if element.Storage() == I64 {
 		return &Tensor{DType: I64, Shape: []int{1}, Int64s: []int64{element.FromFloat(x)}}
@@ -50,7 +50,7 @@ func Elements(shape []int) int {
 	return count
 }
 
-// Clone gives a copy that shares nothing with t, or nil for nil.
+// Clone gives a deep copy, or nil for nil.
 func (t *Tensor) Clone() *Tensor {
 	if t == nil {
 		return nil

@@ -10,7 +10,7 @@ import (
 	"github.com/qatkit/qatkit/quant"
 )
 
-// Type says how a value holds its numbers. The zero value is floats.
+// Type is the dtype of a value, with its quantization parameters. The zero value is float32.
 type Type struct {
 	// Element is set for integers and booleans, which are exact and never quantized.
 	Element DType
@@ -21,8 +21,8 @@ type Type struct {
 	Channels []quant.Params
 }
 
-// PerChannel gives the type whose channels have these scales and zero points. It keeps the slice, and
-// gives every channel the codes from 0 to the highest of any.
+// PerChannel gives the per-channel quantized type with these scales and zero points. It keeps the slice, and sets every
+// channel's range to run from 0 to the highest code of any.
 func PerChannel(channels []quant.Params) Type {
 	var all quant.Params
 	for _, p := range channels {
@@ -43,7 +43,7 @@ func (n *Node) SetType(t Type) { n.Element, n.Codes, n.Channels = t.Element, t.C
 // IsPerChannel reports whether values of this type are codes with a scale for each channel.
 func (t Type) IsPerChannel() bool { return len(t.Channels) > 0 }
 
-// At gives the meaning of the codes of one channel.
+// At gives the quantization parameters of one channel.
 func (t Type) At(channel int) quant.Params {
 	if t.IsPerChannel() {
 		return t.Channels[channel]

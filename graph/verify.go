@@ -12,8 +12,7 @@ import (
 // Wrap puts the name and the operation of n in front of an error.
 func (n *Node) Wrap(err error) error { return fmt.Errorf("node %q (%s): %w", n.Name, n.Op, err) }
 
-// Verify checks all that can be known without an input: order, names, operands, attributes, and
-// that codes and floats meet only where they may. It checks shapes too if every input has a nominal one.
+// Verify checks order, names, operands, attributes and types. It checks shapes too if every input has a nominal one.
 func (g *Graph) Verify() error {
 	if !slices.Contains(anyStage, g.Stage) {
 		return fmt.Errorf("stage %q is unknown", g.Stage)

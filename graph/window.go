@@ -7,8 +7,8 @@ import (
 	"github.com/qatkit/qatkit/graph/size"
 )
 
-// Same asks for the padding that makes the output the input's size, divided by the stride (or
-// multiplied, when transposed). Its value says where an odd cell goes.
+// Same selects "same" padding: the output size is the input size divided by the stride, or multiplied when transposed.
+// Its value says which end gets more if the total is odd.
 type Same string
 
 // The kinds of "same" padding. PyTorch and TensorFlow use SameUpper.
@@ -48,7 +48,7 @@ func (w *Window) lists() [6]*[]int {
 	return [...]*[]int{&w.Size, &w.Stride, &w.Dilation, &w.Before, &w.After, &w.Extra}
 }
 
-// Validate reports a window that fits no input.
+// Validate returns an error for a window that is invalid for every input size.
 func (w *Window) Validate() error {
 	names := [...]string{"kernel size", "stride", "dilation", "padding", "padding", "output padding"}
 	least := [...]int{1, 1, 1, 0, 0, 0}
@@ -85,7 +85,7 @@ func entry(list []int, i, otherwise int) int {
 	return list[i]
 }
 
-// Axes lays a valid window over an input with the given spatial sizes.
+// Axes resolves a valid window for an input with the given spatial sizes.
 func (w *Window) Axes(spatial []int, transposed bool) ([]Axis, error) {
 	if len(spatial) != len(w.Size) {
 		return nil, fmt.Errorf("a window of %d axes does not fit the size %v", len(w.Size), spatial)
@@ -133,7 +133,7 @@ func (w *Window) output(i int, in size.Expr, transposed bool) size.Expr {
 	return last.Plus(size.Less(last.Times(stride), plus(a.Before)))
 }
 
-// Reach gives the distance from the first tap to just past the last.
+// Reach gives the effective kernel size, dilation included.
 func (a Axis) Reach() int { return (a.Size-1)*a.Dilation + 1 }
 
 func (w *Window) split(a *Axis, total int) {

@@ -32,7 +32,8 @@ type folder struct {
 	err  error
 }
 
-// Load reads a downloaded folder, or that of a model in the hub's cache. onnx.OnRead is told of every file that it reads.
+// Load reads a downloaded model folder, or a model's folder in the Hugging Face cache. onnx.OnRead is called for every
+// file that it reads.
 func Load(path string, options ...onnx.Option) (*graph.Graph, error) {
 	if revision, err := textfile.Read(filepath.Join(path, "refs", "main"), maxConfigBytes); err == nil {
 		path = filepath.Join(path, "snapshots", filepath.Base(strings.TrimSpace(revision)))

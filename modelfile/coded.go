@@ -16,8 +16,8 @@ func isCoded(t *graph.Tensor) bool {
 	return t.DType == graph.I8 && len(t.Shape) > 1 && (t.Budgeted || t.Bits >= quant.MinBits && t.Bits < quant.MaxBits)
 }
 
-// StoredSize gives the bytes that the elements of t take in a converted file. For weights under 8 bits or under a size
-// budget, that depends on their values.
+// StoredSize gives the bytes that the elements of t take in a converted file. Weights under 8 bits or under a size
+// budget are entropy coded, so their size depends on their values.
 func StoredSize(t *graph.Tensor) int {
 	if isCoded(t) {
 		return len(ans.Encode(t.Int8s, t.Shape[0], t.Bits).Stream)

@@ -103,8 +103,7 @@ func LoadFile(path string) (*File, error) {
 	return f, nil
 }
 
-// Sniff reports whether a file begins as safetensors files do, and so is one for Load rather than
-// for an ONNX reader. It reads only the first bytes.
+// Sniff reports whether a file starts like a safetensors file, and so is for Load rather than an ONNX reader.
 func Sniff(path string) (bool, error) {
 	r, size, err := open(path)
 	if err != nil {

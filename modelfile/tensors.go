@@ -9,9 +9,9 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-// LoadTensors reads the tensors of any safetensors file, such as a state dict of PyTorch. Floats of 64 bits become F32.
-// An empty tensor, and one of a type that package graph lacks, keeps only its shape. A name that save_model dropped
-// from tied weights has the same *graph.Tensor as the name that it kept.
+// LoadTensors reads the tensors of any safetensors file, such as a PyTorch state dict. Float64 becomes F32. An empty
+// tensor, or one of an unsupported dtype, keeps only its shape. Tied weights that save_model stored once appear under
+// all their names, as the same *graph.Tensor.
 func LoadTensors(path string) (map[string]*graph.Tensor, error) {
 	r, size, err := open(path)
 	if err != nil {

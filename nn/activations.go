@@ -12,8 +12,8 @@ func ReLU() *Layer { return newLayer(graph.Clip, graph.Attrs{Clip: graph.ReLU()}
 // ReLU6 clamps to [0, 6].
 func ReLU6() *Layer { return newLayer(graph.Clip, graph.Attrs{Clip: graph.ReLU6()}) }
 
-// Clamp clamps to [lo, hi]. Either may be infinite. The gradient passes at the bounds too, as in PyTorch's clamp,
-// unless they are those of ReLU or ReLU6.
+// Clamp is torch.clamp. Either bound may be infinite. The gradient passes at the bounds too, except that Clamp(0, +Inf)
+// and Clamp(0, 6) train as ReLU and ReLU6, which block it there.
 func Clamp(lo, hi float32) *Layer {
 	const open = math.MaxFloat32
 	return newLayer(graph.Clip, graph.Attrs{Clip: &graph.Bounds{Lo: max(lo, -open), Hi: min(hi, open)}})
@@ -49,7 +49,7 @@ func Sigmoid() *Layer { return newLayer(graph.Sigmoid, graph.Attrs{}) }
 // SiLU gives x · Sigmoid(x).
 func SiLU() *Layer { return newLayer(graph.SiLU, graph.Attrs{}) }
 
-// GELU gives x·Φ(x), where Φ is the integral of the normal distribution.
+// GELU gives x·Φ(x), where Φ is the standard normal CDF.
 func GELU() *Layer { return newLayer(graph.GELU, graph.Attrs{}) }
 
 // GELUTanh is PyTorch's GELU(approximate="tanh").
@@ -72,11 +72,12 @@ func Tanh() *Layer { return newLayer(graph.Tanh, graph.Attrs{}) }
 // Exp gives the exponential.
 func Exp() *Layer { return newLayer(graph.Exp, graph.Attrs{}) }
 
-// Softmax normalizes along an axis. It stays in float when the model is quantized.
+// Softmax normalizes along an axis. It stays in float when the model is quantized. Positions masked with −∞ get no
+// gradient. A fully masked row is NaN, which is an error in training unless the model replaces it.
 func Softmax(axis int) *Layer { return newLayer(graph.Softmax, graph.Attrs{Axis: axis}) }
 
-// LogSoftmax gives the logarithm of Softmax.
+// LogSoftmax gives the logarithm of Softmax. It stays in float too.
 func LogSoftmax(axis int) *Layer { return newLayer(graph.LogSoftmax, graph.Attrs{Axis: axis}) }
 
-// Dropout zeroes a share of its values in training, and scales up the others. Elsewhere it does nothing.
+// Dropout zeroes each value with the probability rate in training, and scales up the others. Otherwise it does nothing.
 func Dropout(rate float32) *Layer { return newLayer(graph.Dropout, graph.Attrs{Alpha: rate}) }

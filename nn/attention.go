@@ -8,8 +8,8 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-// Attention is PyTorch's MultiheadAttention with batch_first, on values of (N, T, size). Its projections are quantized
-// like any linear layer, and the products between them stay in float.
+// Attention is PyTorch's MultiheadAttention with batch_first=True, on (N, T, size). Its projections are quantized like
+// any linear layer, and the attention products stay in float.
 type Attention struct {
 	// InProjWeight is (3·size, size): the weights of the queries, the keys and the values.
 	InProjWeight, InProjBias *Parameter
@@ -17,7 +17,7 @@ type Attention struct {
 	size, heads              int
 }
 
-// MultiheadAttention takes Bias.
+// MultiheadAttention builds an Attention with embed_dim = size. Its one option is Bias.
 func MultiheadAttention(size, heads int, options ...Option) *Attention {
 	s, err := configure(options, "Bias")
 	if err = cmp.Or(err, graph.CheckShape([]int{3, size, size})); err == nil && (heads < 1 || size%heads != 0) {
@@ -34,10 +34,11 @@ func MultiheadAttention(size, heads int, options ...Option) *Attention {
 	return a
 }
 
-// Forward has each position attend to all of x.
+// Forward is self-attention without a mask.
 func (a *Attention) Forward(x *Value) *Value { return a.Attend(x, x, x, nil) }
 
-// Attend has each query attend to the keys. The mask, unless it is nil, is added to the scores, which are (N, heads, queries, keys).
+// Attend is attention from query to key and value. The mask may be nil. It is added to the scores, which are (N, heads,
+// queries, keys).
 func (a *Attention) Attend(query, key, value, mask *Value) *Value {
 	query = present(query)
 	if a == nil || a.heads == 0 {

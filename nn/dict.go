@@ -10,8 +10,8 @@ import (
 	"gorgonia.org/tensor"
 )
 
-// Dict is a dictionary whose entries are *tensor.Dense or Dict. The key "a.b" names the entry "b" of
-// the nested dictionary "a", or an entry that is itself spelled "a.b".
+// Dict is a nested dictionary of tensors, like a TensorDict: its entries are *tensor.Dense or Dict. The key "a.b" names
+// the entry "b" of the nested dictionary "a", or an entry that is itself spelled "a.b".
 type Dict map[string]any
 
 // locate follows key as far as there are dictionaries, and gives the last of them with what is left.
@@ -34,7 +34,7 @@ func asDict(entry any) (Dict, bool) {
 	return d, ok && d != nil
 }
 
-// Get gives the tensor under a key, or an error that names the key and those that there are.
+// Get gives the tensor under a key. The error for a missing key lists the existing ones.
 func (d Dict) Get(key string) (*tensor.Dense, error) {
 	holder, name := d.locate(key)
 	entry, found := holder[name]

@@ -12,14 +12,16 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-// Imported is a float model, such as one from an ONNX file, as a module. Its parameters and layers keep their names, below its path.
+// Imported is a float model, such as one from an ONNX file, wrapped as a module. Its parameters and layers keep their
+// names, under the module's path.
 type Imported struct {
 	byName
 	graph *graph.Graph
 	err   error
 }
 
-// Import copies a float graph, or the model that holds one.
+// Import copies a float *qat.Model or *graph.Graph into a module. If that model computes with the sizes of its input,
+// it follows them when it is fed an input of the outer model, and takes any other value only at its nominal size.
 func Import(model any) *Imported {
 	g, ok := graphIn(model)
 	switch {
@@ -66,7 +68,7 @@ func (m *Imported) Forward(x *Value) *Value {
 	return y[0]
 }
 
-// Call gives the outputs for the inputs, both in the model's order.
+// Call runs a model with any number of inputs and outputs, both in the model's order.
 func (m *Imported) Call(inputs ...*Value) []*Value {
 	whole := &Value{node: graph.Node{Name: "imported", Op: graph.Input}}
 	for _, x := range inputs {

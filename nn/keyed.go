@@ -17,7 +17,8 @@ const Discard = "_"
 // Keys lists entries of a Dict. Dots lead into nested dictionaries: "sensors.imu".
 type Keys []string
 
-// KeyedModule reads its inputs from a dictionary of tensors, and writes its outputs to one.
+// KeyedModule reads its inputs from a Dict and writes its outputs to one, like tensordict's TensorDictModule. Trace
+// gives a flat graph whose inputs and outputs are named by their whole keys, such as "sensors.audio".
 type KeyedModule struct {
 	// It is either a module with the keys of its arguments and results, or a sequence of steps.
 	module             any
@@ -49,9 +50,9 @@ func Keyed(module any, in, out Keys) *KeyedModule {
 	return m
 }
 
-// KeyedSequential chains keyed modules. Each sees what the earlier ones wrote, and a later write to a
-// key wins. The sequence reads the keys that are needed before they are written, and gives all that are
-// written. In paths each module has its position, unless it is Named.
+// KeyedSequential chains keyed modules, like TensorDictSequential. Each sees what earlier ones wrote, and a later write
+// to a key wins. Its inputs are the keys read before they are written, and its outputs are all keys written, unless
+// Select narrows them. A module's name in paths is its position, unless it is Named.
 func KeyedSequential(modules ...*KeyedModule) *KeyedModule {
 	m := &KeyedModule{}
 	written := map[string]bool{}
@@ -75,16 +76,15 @@ func KeyedSequential(modules ...*KeyedModule) *KeyedModule {
 	return m
 }
 
-// Named gives a twin of m, with the same parameters, that has a name in place of its position in a
-// KeyedSequential.
+// Named gives a copy of m that shares its parameters, and has a name in place of its position in a KeyedSequential.
 func (m *KeyedModule) Named(name string) *KeyedModule {
 	twin := *m
 	twin.name = name
 	return &twin
 }
 
-// Select gives a twin of m, with the same parameters, that writes only the given keys. The others stay
-// inside it, where they can be fused away or never computed.
+// Select gives a copy of m that shares its parameters, and outputs only the given keys. Drop the keys that you do not
+// need: an output cannot be fused into the next layer.
 func (m *KeyedModule) Select(keys ...string) *KeyedModule {
 	twin := *m
 	twin.out = distinct(keys)
@@ -96,16 +96,16 @@ func (m *KeyedModule) Select(keys ...string) *KeyedModule {
 	return &twin
 }
 
-// InKeys lists the keys that m needs from outside, in the order in which it first reads them.
+// InKeys lists the input keys, in the order of their first read.
 func (m *KeyedModule) InKeys() Keys { return slices.Clone(m.in) }
 
-// OutKeys lists the keys that m gives, in the order in which it first writes them.
+// OutKeys lists the output keys, in the order of their first write.
 func (m *KeyedModule) OutKeys() Keys { return slices.Clone(m.out) }
 
 func (m *KeyedModule) nameAt(position int) string { return cmp.Or(m.name, strconv.Itoa(position)) }
 
-// Run evaluates m lazily on the tensors of src, and writes its outputs to dst, which may be src itself.
-// After an error dst is as it was.
+// Run evaluates m on the tensors of src, and writes its outputs to dst, which may be src itself. An error names any
+// missing key, and leaves dst unchanged.
 func (m *KeyedModule) Run(dst, src Dict) error {
 	c, err := newCall(m)
 	if err != nil {

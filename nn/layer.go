@@ -8,14 +8,15 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-// Module is a part of a model with one input and one output, which is what containers hold. Trace,
-// Run and Keyed also take structs whose Forward method has several.
+// Module is a part of a model with one input and one output, as containers hold. Trace, Run and Keyed also take structs
+// whose Forward method has several. Layers without parameters may be made inside Forward; all others must be held in
+// fields of the model.
 type Module interface {
 	Forward(x *Value) *Value
 }
 
-// Layer is one operation and its parameters; those that it lacks are nil. To share weights, assign
-// the parameter of one layer to another.
+// Layer is one operation and its parameters. Those that it lacks are nil. To tie weights, assign the parameter of one
+// layer to another: b.Weight = a.Weight.
 type Layer struct {
 	// Weight is (out, in/groups, kernel...) in a convolution, transposed or not, and (out, in) in a
 	// linear layer. In a norm, Weight and Bias are γ and β.

@@ -8,12 +8,13 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-// FromTensor gives a copy of a float32 tensor on which any Forward method can be called.
+// FromTensor copies a float32 tensor into a Value that any Forward method takes.
 //
-// Evaluation is lazy. A convolution or a linear layer waits until its value is needed. If a ReLU or
-// another clamp takes it first, the two run as one kernel; any other use forces it, and a value that has
-// been forced is never computed again. Batch norms use their running statistics, dropout does nothing,
-// and no state changes. A layer reads its parameters when it is forced.
+// Evaluation is lazy. A convolution or linear layer runs only when its value is needed, and then only once. If ReLU,
+// ReLU6 or Clamp takes it first, the two run as one fused kernel. Shape runs nothing. A layer reads its parameters when
+// it runs.
+//
+// This is eval mode: batch norms use their running statistics, dropout does nothing, and no state changes.
 func FromTensor(t *tensor.Dense) *Value { return (*call)(nil).tensorInput("x", t) }
 
 func (c *call) tensorInput(name string, t *tensor.Dense) *Value {
@@ -26,8 +27,8 @@ func (c *call) tensorInput(name string, t *tensor.Dense) *Value {
 	return v
 }
 
-// Run calls the Forward method of a model on tensors, as FromTensor describes, and gives its results.
-// It packs the weights of each layer anew, so it suits trying and debugging; package infer serves models.
+// Run calls the Forward method of a model on tensors, as FromTensor describes. It packs the weights again at every
+// call, so use it to try and debug a model, and package infer to serve one.
 func Run(model any, inputs ...*tensor.Dense) ([]*tensor.Dense, error) {
 	c, err := newCall(model)
 	if err != nil {
@@ -48,7 +49,7 @@ func Run(model any, inputs ...*tensor.Dense) ([]*tensor.Dense, error) {
 	return tensorsOf(results)
 }
 
-// Tensor forces v and gives a copy of its numbers. It is an error while tracing.
+// Tensor computes v and gives a copy of the result. Calling it while tracing fails the trace.
 func (v *Value) Tensor() (*tensor.Dense, error) {
 	if err := present(v).readable(); err != nil {
 		return nil, err

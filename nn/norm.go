@@ -8,7 +8,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-// BatchNorm1d normalizes each channel of (N, C) or (N, C, L). It takes Epsilon and Momentum.
+// BatchNorm1d normalizes each channel of (N, C) or (N, C, L). Its options are Epsilon and Momentum.
 func BatchNorm1d(channels int, options ...Option) *Layer { return batchNorm(channels, 1, options) }
 
 // BatchNorm2d is BatchNorm1d for (N, C, H, W).
@@ -40,7 +40,7 @@ func norm(channels, rank int, s settings) (*Layer, error) {
 	return l, nil
 }
 
-// LayerNorm normalizes over the last axes, which have the given size or sizes. It takes Epsilon and Affine.
+// LayerNorm normalizes over the last axes. Size is PyTorch's normalized_shape. Its options are Epsilon and Affine.
 func LayerNorm[S int | []int](size S, options ...Option) *Layer {
 	shape, isList := any(size).([]int)
 	if !isList {
@@ -53,7 +53,7 @@ func LayerNorm[S int | []int](size S, options ...Option) *Layer {
 	return sampleNorm(graph.LayerNorm, "LayerNorm", attrs, shape, options)
 }
 
-// GroupNorm normalizes each group of channels of each sample. It takes Epsilon and Affine.
+// GroupNorm normalizes each group of channels of each sample. Its options are Epsilon and Affine.
 func GroupNorm(groups, channels int, options ...Option) *Layer {
 	if groups < 1 || channels%groups != 0 {
 		return broken("GroupNorm", fmt.Errorf("%d channels do not divide into %d groups", channels, groups))
@@ -61,7 +61,7 @@ func GroupNorm(groups, channels int, options ...Option) *Layer {
 	return sampleNorm(graph.GroupNorm, "GroupNorm", graph.Attrs{Groups: groups}, []int{channels}, options)
 }
 
-// InstanceNorm1d normalizes each channel of each sample of (N, C, L). It takes Epsilon and Affine.
+// InstanceNorm1d normalizes each channel of each sample of (N, C, L). Its options are Epsilon and Affine.
 func InstanceNorm1d(channels int, options ...Option) *Layer {
 	return instanceNorm(channels, 1, options)
 }

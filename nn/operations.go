@@ -7,7 +7,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-// End is the end of a slice that runs to the end of its axis, and -End that of a backward one.
+// End is the end index of a slice that runs to the end of its axis. A backward slice uses -End.
 const End = graph.ToEnd
 
 // operate applies an operation that is no layer, and names it after the module being run.
@@ -30,7 +30,7 @@ func (v *Value) Add(w *Value) *Value { return operate(graph.Add, graph.Attrs{}, 
 // Sub gives v − w.
 func (v *Value) Sub(w *Value) *Value { return operate(graph.Sub, graph.Attrs{}, v, w) }
 
-// Mul gives v · w, element by element.
+// Mul gives v · w, elementwise.
 func (v *Value) Mul(w *Value) *Value { return operate(graph.Mul, graph.Attrs{}, v, w) }
 
 // Div gives v / w. It stays in float when the model is quantized.
@@ -39,10 +39,10 @@ func (v *Value) Div(w *Value) *Value { return operate(graph.Div, graph.Attrs{}, 
 // ReLU gives max(v, 0).
 func (v *Value) ReLU() *Value { return ReLU().Forward(v) }
 
-// Reshape is the layer Reshape applied to v.
+// Reshape applies the Reshape layer.
 func (v *Value) Reshape(shape ...int) *Value { return Reshape(shape...).Forward(v) }
 
-// Transpose is the layer Transpose applied to v.
+// Transpose is PyTorch's permute.
 func (v *Value) Transpose(order ...int) *Value { return Transpose(order...).Forward(v) }
 
 // Slice keeps start:end along an axis. Negative numbers count from the end, as in Python.
@@ -53,7 +53,7 @@ func (v *Value) SliceStep(axis, start, end, step int) *Value {
 	return Slice(axis, start, end, step).Forward(v)
 }
 
-// Concat joins values along an axis.
+// Concat is torch.cat.
 func Concat(axis int, values ...*Value) *Value {
 	if len(values) == 0 {
 		return &Value{err: errors.New("nn.Concat needs at least one value")}
@@ -61,8 +61,8 @@ func Concat(axis int, values ...*Value) *Value {
 	return operate(graph.Concat, graph.Attrs{Axis: axis}, values...)
 }
 
-// Apply passes v through modules in order. Unlike a direct call of Forward, it tells the trace which
-// module is running, so that the operations inside are named by that module's path.
+// Apply passes v through modules in order, and names the operations inside each by that module's path. After a direct
+// call of child.Forward, the child's layers keep their paths but its other operations take the caller's.
 func (v *Value) Apply(modules ...Module) *Value {
 	v = present(v)
 	for _, m := range modules {

@@ -15,8 +15,8 @@ type Size2 interface{ int | [2]int }
 // Size3 is a kernel size in 3d: one number for all axes, or (depth, height, width).
 type Size3 interface{ int | [3]int }
 
-// Option is a setting of a layer. Giving one to a layer that has no use for it is an error. Those
-// that take a list take one number for all spatial axes, or one for each.
+// Option is a setting of a layer. Giving one to a layer that does not have it is an error. Stride, Dilation and the
+// paddings take one number for all spatial axes, or one for each.
 type Option struct {
 	name string
 	set  func(*settings)
@@ -91,7 +91,7 @@ func Stride(steps ...int) Option {
 	return Option{"Stride", func(s *settings) { s.window.Stride = steps }}
 }
 
-// Dilation sets the distance between the taps of a convolution or a pool (default 1).
+// Dilation sets the spacing between the kernel elements of a convolution or a pool (default 1).
 func Dilation(distances ...int) Option {
 	distances = slices.Clone(distances)
 	return Option{"Dilation", func(s *settings) { s.window.Dilation = distances }}
@@ -108,13 +108,14 @@ func UnevenPadding(before, after []int) Option {
 	return Option{"UnevenPadding", func(s *settings) { s.window.Before, s.window.After, s.window.Same = before, after, "" }}
 }
 
-// SamePadding pads so that the output has the size of the input divided by the stride, rounded up, or
-// multiplied by it in a transposed convolution. An odd cell goes at the end.
+// SamePadding pads so that the output size is the input size divided by the stride, rounded up, or multiplied by it in
+// a transposed convolution. If the total is odd, the end gets one more. With a stride above 1, the PaddingMode must be
+// Zeros.
 func SamePadding() Option {
 	return Option{"SamePadding", func(s *settings) { s.window.Before, s.window.After, s.window.Same = nil, nil, graph.SameUpper }}
 }
 
-// PadMode says what stands outside a tensor.
+// PadMode is a padding mode.
 type PadMode = graph.PadMode
 
 // The padding modes, with PyTorch's meanings.
@@ -130,7 +131,7 @@ func PaddingMode(mode PadMode) Option {
 	return Option{"PaddingMode", func(s *settings) { s.mode = mode }}
 }
 
-// OutputPadding lengthens the end of each spatial axis of a transposed convolution's output.
+// OutputPadding is PyTorch's output_padding, for a transposed convolution.
 func OutputPadding(amounts ...int) Option {
 	amounts = slices.Clone(amounts)
 	return Option{"OutputPadding", func(s *settings) { s.window.Extra = amounts }}
@@ -142,10 +143,10 @@ func Groups(groups int) Option { return Option{"Groups", func(s *settings) { s.g
 // Bias says whether a layer with weights has a bias (default true).
 func Bias(has bool) Option { return Option{"Bias", func(s *settings) { s.bias = has }} }
 
-// CeilMode makes a pool keep a last window that hangs over the end.
+// CeilMode is PyTorch's ceil_mode: a pool keeps a last window that overhangs the end.
 func CeilMode() Option { return Option{"CeilMode", func(s *settings) { s.window.Ceil = true }} }
 
-// CountPadding says whether an average pool counts padding in its divisor (default true).
+// CountPadding is PyTorch's count_include_pad, for an average pool (default true).
 func CountPadding(counts bool) Option {
 	return Option{"CountPadding", func(s *settings) { s.countPad = counts }}
 }
@@ -160,17 +161,18 @@ func Momentum(momentum float32) Option {
 	return Option{"Momentum", func(s *settings) { s.momentum = momentum }}
 }
 
-// Affine says whether a layer, group or instance norm learns a scale and a shift. The default is true, but for an instance norm.
+// Affine says whether a layer, group or instance norm learns a scale and a shift. The default is true, except for an
+// instance norm.
 func Affine(learns bool) Option { return Option{"Affine", func(s *settings) { s.affine = learns }} }
 
-// Layers stacks so many layers in an LSTM or a GRU (default 1).
+// Layers is PyTorch's num_layers, for an LSTM or a GRU (default 1).
 func Layers(count int) Option { return Option{"Layers", func(s *settings) { s.layers = count }} }
 
-// Bidirectional has an LSTM or a GRU read its sequence backward too.
+// Bidirectional makes an LSTM or a GRU read its sequence in both directions.
 func Bidirectional() Option { return Option{"Bidirectional", func(s *settings) { s.twoWay = true }} }
 
-// PaddingIndex names the row of an Embedding that starts as zeros and gets no gradient from it, as PyTorch's padding_idx
-// does. A negative index counts from the end.
+// PaddingIndex is PyTorch's padding_idx: that row of an Embedding starts as zeros and gets no gradient from the
+// lookup. A negative index counts from the end.
 func PaddingIndex(index int) Option {
 	return Option{"PaddingIndex", func(s *settings) { s.paddingIndex = &index }}
 }

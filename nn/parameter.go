@@ -23,8 +23,8 @@ type Parameter struct {
 	memory     *memory
 }
 
-// NewParameter gives a trainable parameter that starts as a copy of t. Keep it in a field of the
-// module that uses it.
+// NewParameter gives a trainable parameter that starts as a copy of t. Keep it in a field of the module, and use its
+// Value in Forward.
 func NewParameter(t *tensor.Dense) *Parameter {
 	value, err := fromDense(t)
 	return &Parameter{value: value, trainable: true, err: err}
@@ -102,7 +102,7 @@ func storedValue(name string, t *graph.Tensor) *Value {
 	return &Value{node: graph.Node{Name: name, Op: graph.Param, Value: t}, shape: t.Shape, data: t.Floats}
 }
 
-// Constant gives a copy of t as an operand that training leaves alone.
+// Constant gives a copy of t as an operand that is not trained.
 func Constant(t *tensor.Dense) *Value {
 	value, err := fromDense(t)
 	if err != nil {
@@ -114,8 +114,9 @@ func Constant(t *tensor.Dense) *Value {
 // Scalar gives a constant that broadcasts to any shape.
 func Scalar(x float32) *Value { return storedValue("constant", graph.Floats([]float32{x}, 1)) }
 
-// Parameters gives a view of every parameter and running statistic of a model by its path, such as
-// "layer1.0.conv1.weight". Writing to a view changes the model. One that is shared is listed once.
+// Parameters gives every parameter and running statistic of a model by its path, such as "conv1.weight",
+// "bn1.running_mean", or "4.bn.weight" in a fused layer. The tensors share the model's storage, so writing to one
+// changes the model. A tied parameter is listed once.
 func Parameters(model any) (map[string]*tensor.Dense, error) {
 	p, err := partsOf(model)
 	if err != nil {
@@ -128,8 +129,9 @@ func Parameters(model any) (map[string]*tensor.Dense, error) {
 	return views, nil
 }
 
-// Initialize gives every layer of a model the state of a new one. The numbers of a parameter depend
-// only on the seed and its path, on every platform. Those made by NewParameter are left as they are.
+// Initialize resets every layer of a model, and draws each parameter from the seed and its path alone, the same on
+// every platform. Without it, initial weights depend on the order in which the program built its layers. Parameters
+// from NewParameter are left as they are.
 func Initialize(model any, seed uint64) error {
 	p, err := partsOf(model)
 	if err != nil {
@@ -143,9 +145,8 @@ func Initialize(model any, seed uint64) error {
 	return nil
 }
 
-// Freeze keeps training from changing a module or a parameter in the graphs traced afterwards. The
-// batch norms of a frozen module use their running statistics. A graph, or a model that holds one, is frozen
-// in place.
+// Freeze keeps training from changing a module or a parameter in the graphs traced afterwards, and makes its batch
+// norms use their running statistics. A graph or a loaded model is frozen whole, in place.
 func Freeze(part any) error {
 	if g, ok := graphIn(part); ok {
 		for _, n := range g.Nodes {

@@ -7,8 +7,8 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-// MaxPool1d takes the largest value in each window of (N, C, L). It takes Stride, Dilation, Padding,
-// UnevenPadding, SamePadding and CeilMode.
+// MaxPool1d takes the maximum of each window of (N, C, L). Its options are Stride, Dilation, Padding, UnevenPadding,
+// SamePadding and CeilMode.
 func MaxPool1d(kernel int, options ...Option) *Layer { return maxPool(kernelOf(kernel, 1), options) }
 
 // MaxPool2d is MaxPool1d for (N, C, H, W).
@@ -21,7 +21,7 @@ func MaxPool3d[K Size3](kernel K, options ...Option) *Layer {
 	return maxPool(kernelOf(kernel, 3), options)
 }
 
-// AvgPool1d takes the mean of each window of (N, C, L). It takes the options of MaxPool1d, and CountPadding.
+// AvgPool1d takes the mean of each window of (N, C, L). It has the options of MaxPool1d, and CountPadding.
 func AvgPool1d(kernel int, options ...Option) *Layer { return avgPool(kernelOf(kernel, 1), options) }
 
 // AvgPool2d is AvgPool1d for (N, C, H, W).

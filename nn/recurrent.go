@@ -9,8 +9,8 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-// Recurrent is an LSTM or a GRU, with PyTorch's equations and names of parameters. It is batch first: it maps
-// (N, T, in) to (N, T, directions·hidden), and each part of its state is (N, layers·directions, hidden).
+// Recurrent is an LSTM or a GRU, with PyTorch's equations and parameter names. It maps (N, T, in) to (N, T,
+// directions·hidden). Unlike PyTorch's, its state is batch first too: (N, layers·directions, hidden).
 type Recurrent struct {
 	byName
 	op                         graph.Op
@@ -21,12 +21,12 @@ type Recurrent struct {
 // byName adds nothing to the paths of its parameters, since it is embedded.
 type byName map[string]*Parameter
 
-// LSTM takes Layers, Bidirectional and Bias. Its state is h and c.
+// LSTM builds an LSTM, whose state is h and c. Its options are Layers, Bidirectional and Bias.
 func LSTM(in, hidden int, options ...Option) *Recurrent {
 	return newRecurrent(graph.LSTM, 4, in, hidden, options)
 }
 
-// GRU takes the options of LSTM. Its state is h.
+// GRU builds a GRU, whose state is h. It has the options of LSTM.
 func GRU(in, hidden int, options ...Option) *Recurrent {
 	return newRecurrent(graph.GRU, 3, in, hidden, options)
 }
@@ -64,13 +64,14 @@ func (r *Recurrent) suffix(i int) string {
 	return fmt.Sprintf("l%d%s", i/r.directions, []string{"", "_reverse"}[i%r.directions])
 }
 
-// Forward gives the sequence of results, from a state of zeros.
+// Forward gives the output sequence, from an initial state of zeros.
 func (r *Recurrent) Forward(x *Value) *Value {
 	y, _ := r.From(x)
 	return y
 }
 
-// From gives the sequence of results and the last state, from a state or from none.
+// From gives the output sequence and the final state, from an initial state: y, last := rnn.From(x, h, c). Without one
+// it starts from zeros.
 func (r *Recurrent) From(x *Value, state ...*Value) (y *Value, last []*Value) {
 	x = present(x)
 	if err := r.check(len(state)); err != nil {

@@ -14,8 +14,9 @@ type memory struct {
 	shapes [][]int
 }
 
-// Remember has later traces of a model carry the metadata, such as class names, and the nominal input shapes
-// of a graph that was traced from it. Traces of a part of the model, or of a larger one, do not.
+// Remember stores in a model the metadata, such as class names and preprocessing, and the nominal input shapes of a
+// graph that was traced from it. Later traces of the same model carry them; those of a part of it, or of a larger
+// model, do not. qat.Train calls it.
 func Remember(model any, g *graph.Graph) error {
 	p, err := partsOf(model)
 	if err != nil {

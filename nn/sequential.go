@@ -14,8 +14,8 @@ type Sequence struct {
 	err     error
 }
 
-// Sequential chains modules. In paths each has its position, from 0, unless it is Named. With no
-// modules it gives its input.
+// Sequential chains modules. A module's name in paths is its position, from 0, unless it is Named. With no modules it
+// is the identity.
 func Sequential(modules ...Module) *Sequence {
 	s := &Sequence{modules: slices.Clone(modules)}
 	for i, m := range modules {

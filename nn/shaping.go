@@ -10,11 +10,11 @@ import (
 // Flatten merges all axes but the batch into one.
 func Flatten() *Layer { return FlattenFrom(1) }
 
-// FlattenFrom merges the axes from the given one on.
+// FlattenFrom is torch.flatten with start_dim = axis.
 func FlattenFrom(axis int) *Layer { return newLayer(graph.Flatten, graph.Attrs{Axis: axis}) }
 
-// Reshape gives a new shape, batch included. A 0 keeps the size of that axis, and one -1 takes what is
-// left: Reshape(0, 16, -1) serves every batch size.
+// Reshape gives a new shape, batch included. A 0 keeps the size of that axis, and one -1 is inferred: Reshape(0, 16,
+// -1) works for every batch size.
 func Reshape(shape ...int) *Layer {
 	rest := slices.Index(shape, -1)
 	if len(shape) == 0 || slices.Min(shape) < -1 || slices.Contains(shape[rest+1:], -1) {
@@ -33,20 +33,19 @@ func Slice(axis, start, end, step int) *Layer {
 	return newLayer(graph.Slice, graph.Attrs{Spans: []graph.Span{{Axis: axis, Start: start, End: end, Step: step}}})
 }
 
-// Pad extends the last len(before) axes, which are listed from the outermost. A negative amount crops.
+// Pad pads the last len(before) axes. Unlike F.pad, it lists them outermost first. A negative amount crops.
 func Pad(mode PadMode, before, after []int) *Layer {
 	return newLayer(graph.Pad, graph.Attrs{Pad: &graph.Padding{Before: slices.Clone(before), After: slices.Clone(after), Mode: mode}})
 }
 
-// ConstantPad is Pad with a value of one's own.
+// ConstantPad is Pad with a constant fill value.
 func ConstantPad(fill float32, before, after []int) *Layer {
 	l := Pad(Zeros, before, after)
 	l.node.Pad.Fill = fill
 	return built("ConstantPad", l, checkFinite("fill", fill))
 }
 
-// PixelShuffle trades channels for space in any rank: in 2d, (N, C·block², H, W) becomes
-// (N, C, H·block, W·block).
+// PixelShuffle is PyTorch's, in any rank: in 2d, (N, C·block², H, W) becomes (N, C, H·block, W·block).
 func PixelShuffle(block int) *Layer { return newLayer(graph.PixelShuffle, graph.Attrs{Block: block}) }
 
 // PixelUnshuffle undoes PixelShuffle.
@@ -54,7 +53,7 @@ func PixelUnshuffle(block int) *Layer {
 	return newLayer(graph.PixelUnshuffle, graph.Attrs{Block: block})
 }
 
-// Sampling says how Upsample and Resize find the values between their inputs.
+// Sampling is the interpolation mode of Upsample and Resize.
 type Sampling int
 
 const (

@@ -15,19 +15,20 @@ import (
 // StateOption changes how LoadState reads a file.
 type StateOption func(*loading)
 
-// Left is what a partial load did not match, in sorted order. A tensor of another shape is in both lists.
+// Left lists what a partial load did not match, in sorted order. A tensor of the wrong shape is in both lists.
 type Left struct {
 	// Missing has the paths of the parameters that stay as they were, and Unused the keys that nothing read.
 	Missing, Unused []string
 }
 
-// Partial loads what fits, such as a backbone under a new head, and reports the rest in left unless that is nil.
+// Partial is PyTorch's strict=False. It loads what fits, such as a backbone under a new head, and reports the rest in
+// left, which may be nil. It is still an error if nothing fits.
 func Partial(left *Left) StateOption {
 	return func(l *loading) { l.partial, l.report = true, left }
 }
 
-// Rename reads a module or a tensor of the file under another path. The empty path is the whole file, or the whole
-// model. A key follows the first Rename that applies to it.
+// Rename reads a module or a tensor of the file under another path, as in Rename("norm", "stem.bn"). The empty path is
+// the whole file, or the whole model. A key follows the first Rename that applies to it.
 func Rename(from, to string) StateOption {
 	return func(l *loading) { l.renames = append(l.renames, rename{from, to}) }
 }
@@ -50,10 +51,19 @@ type loading struct {
 	problems    []string
 }
 
-// LoadState gives a model the parameters and running statistics of a PyTorch state dict in a safetensors file. Its keys
-// are the paths that Parameters lists, as they are before or after fuse_modules_qat and prepare_qat, whether the
-// model's layers are fused or not. If any is missing, left over, of another shape or ambiguous, the error lists them,
-// and the model stays as it was.
+// LoadState is load_state_dict, from a safetensors file that save_file or save_model wrote. Keys are the paths that
+// Parameters lists, with or without the prefixes of DataParallel and torch.compile. If any is missing, unexpected,
+// ambiguous or of the wrong shape, the error lists them and nothing is loaded.
+//
+// A layer and its batch norm load into plain or fused layers from each of PyTorch's forms: conv1 and bn1; conv1.0 and
+// conv1.1 after fuse_modules_qat; conv1 and conv1.bn after prepare_qat.
+//   - A fused layer has the path of its convolution, or of a module that holds only that and its batch norm. In a
+//     Sequential, the file may give the batch norm and the ReLU positions of their own.
+//   - The batch norm of a plain layer is at the next position. Among named siblings it is the only unmatched one of
+//     that width, or the one whose name ends alike, as bn2 and conv2 do.
+//   - Tied weights load from any of their names, and copies must be equal.
+//   - The ranges of PyTorch's observers are not loaded: calibrate or train. Unexpected tensors that are empty, or hold
+//     integers or 8-bit floats, are no error.
 func LoadState(model any, path string, options ...StateOption) error {
 	p, err := partsOf(model)
 	if err != nil {

@@ -32,12 +32,16 @@ func Outputs(names ...string) TraceOption {
 	return func(s *signature) { s.outputs = slices.Clone(names) }
 }
 
-// Trace runs a model on symbols and gives what it did as a float graph. The model is a keyed module, or
-// has a Forward method that takes and returns one or more *Value.
+// Trace is torch.fx.symbolic_trace: it runs a model on proxies and gives a float graph. The model is a keyed module, or
+// has a Forward method that takes and returns one or more *Value. Unless named, the input is "x" and the output "y";
+// several are "x0", "x1" and so on. The graph shares its parameters with the model, so training it trains the model.
 //
-// Nodes are named by module path, with "@2" on the second call of a layer. Unless named, the input is
-// "x" and the output "y"; several are "x0", "x1" and so on. The graph shares the storage of its
-// parameters with the model, so training it trains the model.
+// A node is named by its module path:
+//   - A field, exported or not, is in snake case: SEBlock is "se_block". The tag nn:"head" renames it, and nn:"-" hides
+//     it. An embedded struct adds nothing.
+//   - An element of a slice, array or map has its index or key.
+//   - An operation in Forward has its kind, within the running module: "layer1.0.add".
+//   - A part held twice has the first of its paths, and a second use of a name gets a suffix: "conv@2".
 func Trace(model any, options ...TraceOption) (*graph.Graph, error) {
 	c, err := newCall(model)
 	if err != nil {

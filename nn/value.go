@@ -9,8 +9,9 @@ import (
 	"github.com/qatkit/qatkit/internal/naming"
 )
 
-// Value is what flows through a Forward method: a symbol during Trace, and otherwise a tensor that
-// may not have been computed yet. Only one goroutine may use it at a time.
+// Value is what flows through a Forward method: a symbolic proxy during Trace, and otherwise a lazily computed tensor.
+// A proxy has neither data nor fixed sizes, so Forward may branch on its own fields but not on data. Only one goroutine
+// may use a Value at a time.
 type Value struct {
 	origin origin
 	call   *call // nil outside Trace and Run
@@ -37,7 +38,7 @@ const (
 	symbolic
 )
 
-// Err gives the first mistake made on the way to v, without computing anything.
+// Err gives the first error on the way to v, without computing anything.
 func (v *Value) Err() error { return present(v).err }
 
 // present turns a forgotten value into one that says so.
@@ -153,7 +154,7 @@ func (v *Value) readable() error {
 		"keep Forward free of branches on data, and use 0 and -1 in Reshape for sizes that vary", v.node.Name)).err
 }
 
-// Shape gives the shape of v without computing it. It is an error while tracing.
+// Shape gives the shape of v without computing it. Calling it while tracing fails the trace.
 func (v *Value) Shape() ([]int, error) {
 	if err := present(v).readable(); err != nil {
 		return nil, err

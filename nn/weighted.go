@@ -10,13 +10,13 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-// Conv1d convolves (N, in, L) to (N, out, L'). It takes Stride, Dilation, Padding, UnevenPadding,
-// SamePadding, PaddingMode, Groups and Bias.
+// Conv1d convolves (N, in, L) to (N, out, L'). Its options are Stride, Dilation, Padding, UnevenPadding, SamePadding,
+// PaddingMode, Groups and Bias, and WithBatchNorm, WithReLU and WithReLU6 to fuse.
 func Conv1d(in, out, kernel int, options ...Option) *Layer {
 	return conv(in, out, kernelOf(kernel, 1), options)
 }
 
-// Conv2d is Conv1d for (N, C, H, W).
+// Conv2d is Conv1d for (N, C, H, W). The kernel is one number, or an array such as [2]int{1, 7}.
 func Conv2d[K Size2](in, out int, kernel K, options ...Option) *Layer {
 	return conv(in, out, kernelOf(kernel, 2), options)
 }
@@ -26,8 +26,8 @@ func Conv3d[K Size3](in, out int, kernel K, options ...Option) *Layer {
 	return conv(in, out, kernelOf(kernel, 3), options)
 }
 
-// ConvTranspose1d is the adjoint of Conv1d, and takes OutputPadding in place of PaddingMode. Unlike
-// PyTorch's, its weight has the output channels first.
+// ConvTranspose1d is a transposed convolution. It has the options of Conv1d, with OutputPadding in place of
+// PaddingMode. Unlike PyTorch's, its weight is (out, in/groups, kernel...); LoadState converts it.
 func ConvTranspose1d(in, out, kernel int, options ...Option) *Layer {
 	return convTranspose(in, out, kernelOf(kernel, 1), options)
 }
@@ -42,8 +42,8 @@ func ConvTranspose3d[K Size3](in, out int, kernel K, options ...Option) *Layer {
 	return convTranspose(in, out, kernelOf(kernel, 3), options)
 }
 
-// Linear maps (N, ..., in) to (N, ..., out). It takes Bias. A trace takes its input for (N, in) unless an earlier
-// layer or the shape of an Input says otherwise.
+// Linear maps (N, ..., in) to (N, ..., out). Its options are Bias, and WithBatchNorm, WithReLU and WithReLU6 to fuse.
+// To apply it directly to a model input of more than two axes, give Input a shape.
 func Linear(in, out int, options ...Option) *Layer {
 	l := newLayer(graph.AddMM, graph.Attrs{})
 	s, err := configure(options, linearOptions...)
@@ -66,7 +66,8 @@ func (l *Layer) alongLastAxis(n graph.Node, x *Value) *Value {
 	return moved(l.applied(n, moved(x, "channels_first", there)), "channels_last", append(back, 1))
 }
 
-// Embedding gives a learned vector of a size for each of count indices, along a new last axis. It takes PaddingIndex.
+// Embedding looks up integer indices in a learned table of count rows of size values, which become a new last axis. Its
+// one option is PaddingIndex.
 func Embedding(count, size int, options ...Option) *Layer {
 	s, err := configure(options, "PaddingIndex")
 	if err = cmp.Or(err, graph.CheckShape([]int{count, size})); err != nil {

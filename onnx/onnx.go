@@ -25,38 +25,40 @@ type Option func(*options)
 
 type options importer.Options
 
-// InputShape gives an input its nominal shape, in place of the one in the file. A model needs it if
-// the file leaves open a size that is not free, or computes with sizes in a way that no operation
-// can follow. Another size than the file fixes frees that axis, as [FreeSizes] does.
+// InputShape sets the nominal shape of an input, in place of the one in the file. A model needs it if a dynamic axis
+// cannot really vary, or if it computes with sizes in a way that cannot be kept symbolic. A size other than the one
+// that the file fixes makes that axis dynamic, as [FreeSizes] does.
 func InputShape(name string, shape ...int) Option {
 	return func(o *options) { o.Shapes[name] = slices.Clone(shape) }
 }
 
-// FreeSizes lets the model run at other sizes than the file fixes, as far as its layers allow. Without it only the batch
-// is free. The results are wrong if the exporter wrote a size into the arithmetic, as it does for x.sum((2, 3)) / (h * w).
+// FreeSizes makes the axes that the file fixes dynamic, as far as the layers allow. Without it only the batch is. The
+// results are wrong if the exporter baked a size into the arithmetic, as it does for x.sum((2, 3)) / (h * w).
 func FreeSizes() Option { return func(o *options) { o.FreeSizes = true } }
 
-// OnRead has [Load] call a function with the path of each file of external data, once, before it reads that file. An error
-// from the function ends the load.
+// OnRead makes [Load] call tell once with the path of each external data file, before reading it. An error from tell
+// ends the load.
 func OnRead(tell func(path string) error) Option { return func(o *options) { o.OnRead = tell } }
 
-// InputValue makes a constant of a scalar input, such as one that picks a branch. The model then has no such input.
+// InputValue replaces a scalar input, such as one that selects a branch, by a constant.
 func InputValue(name string, value float64) Option {
 	return func(o *options) { o.Values[name] = value }
 }
 
-// Inputs makes inputs of the named tensors, and leaves out all that only they need.
+// Inputs cuts the graph at the named tensors, which become inputs. Nodes that only they need are dropped.
 func Inputs(tensors ...string) Option {
 	return func(o *options) { o.Inputs = append(o.Inputs, tensors...) }
 }
 
-// Outputs has the model give the named tensors in place of its own outputs.
+// Outputs cuts the graph at the named tensors, which replace the model's outputs.
 func Outputs(tensors ...string) Option {
 	return func(o *options) { o.Outputs = append(o.Outputs, tensors...) }
 }
 
-// Load reads the model in a file. External data must be in the same folder, or below it. If the
-// model has operators that are not supported, the error is an [*UnsupportedError].
+// Load reads the model in a file. External data must be in the same folder, or below it. If the model has unsupported
+// operators, the error is an [*UnsupportedError].
+//
+// ONNX does not record padding_idx, so all-zero rows of an embedding count as padding, unless the whole table is zeros.
 func Load(path string, opts ...Option) (*graph.Graph, error) {
 	data, err := importer.ReadFile(path)
 	if err != nil {
@@ -102,7 +104,7 @@ func newOptions(path string, opts []Option) options {
 	return o
 }
 
-// Listener gives the function of [OnRead] among some options, or one that does nothing.
+// Listener gives the function that [OnRead] set among opts, or one that does nothing.
 func Listener(opts ...Option) func(path string) error {
 	if tell := newOptions("", opts).OnRead; tell != nil {
 		return tell

@@ -16,19 +16,20 @@ const (
 	MaxBits = 8
 )
 
-// MinScale is the smallest scale that a range is given. Products of two scales stay normal numbers.
+// MinScale is the smallest scale, where PyTorch has eps = 2⁻²³. Products of two scales stay normal numbers.
 const MinScale = 0x1p-60
 
-// Params maps the uint8 codes of one activation tensor to real values.
+// Params holds the quantization parameters of one uint8 activation tensor: a code q means (q − Zero)·Scale.
 type Params struct {
 	Scale float32 `json:"scale"`
 	Zero  uint8   `json:"zero"`
-	// Lo and Hi bound the codes. They are all there is to ReLU, ReLU6 and widths under 8 bits.
+	// Lo and Hi are quant_min and quant_max. They also implement ReLU, ReLU6 and widths under 8 bits.
 	Lo uint8 `json:"lo"`
 	Hi uint8 `json:"hi"`
 }
 
-// ForRange gives the parameters that cover [lo, hi], widened to hold 0, with codes of the given width.
+// ForRange gives the affine parameters that cover [lo, hi], widened to include 0, at a bit width. An all-zero range
+// gets the scale 1.
 func ForRange(lo, hi float32, bits int) Params {
 	lo, hi = min(lo, 0), max(hi, 0)
 	top := uint8(1<<bits - 1)
@@ -52,19 +53,20 @@ func usableScale(scale float64) float32 {
 	return float32(max(scale, MinScale))
 }
 
-// ShortScale gives the nearest scale with three significant bits, which a file holds in less than a byte.
+// ShortScale rounds a scale to three significant bits, so that a file stores it in less than a byte.
 func ShortScale(scale float32) float32 {
 	const dropped = 1 << 21
 	return math.Float32frombits((math.Float32bits(scale) + dropped/2) &^ (dropped - 1))
 }
 
-// PowerOfTwo gives the least that is not below a positive scale. One that passes a power only by rounding error gives that.
+// PowerOfTwo rounds a positive scale up to a power of two. A scale just above a power by rounding error gives that
+// power.
 func PowerOfTwo(scale float32) float32 {
 	const fraction, slack = 1<<23 - 1, 4
 	return math.Float32frombits((math.Float32bits(scale) - slack + fraction) &^ fraction)
 }
 
-// Validate reports parameters that no kernel can use.
+// Validate returns an error for parameters that no kernel can use.
 func (p Params) Validate() error {
 	if p.Lo > p.Hi {
 		return fmt.Errorf("lowest code %d is above highest code %d", p.Lo, p.Hi)
@@ -72,7 +74,7 @@ func (p Params) Validate() error {
 	return ValidateScale(p.Scale)
 }
 
-// ValidateScale reports a scale that is not positive and finite.
+// ValidateScale returns an error for a scale that is not positive and finite.
 func ValidateScale(scale float32) error {
 	if scale > 0 && scale <= math.MaxFloat32 {
 		return nil
@@ -80,15 +82,16 @@ func ValidateScale(scale float32) error {
 	return fmt.Errorf("scale %v is not a positive, finite number", scale)
 }
 
-// Limits gives Lo and Hi less the zero point: the bounds to which Out clamps while still in float.
+// Limits gives Lo and Hi minus the zero point.
 func (p Params) Limits() (lo, hi float32) {
 	return float32(p.Centered(p.Lo)), float32(p.Centered(p.Hi))
 }
 
-// Centered gives q less the zero point.
+// Centered gives q minus the zero point.
 func (p Params) Centered(q uint8) int32 { return int32(q) - int32(p.Zero) }
 
-// Out ends every formula: it rounds v half to even, adds the zero point and clamps. NaN gives Lo.
+// Out is the last step of every quantized operation: it rounds v half to even, adds the zero point and clamps. NaN
+// gives Lo.
 func (p Params) Out(v float32) uint8 {
 	if v != v {
 		return p.Lo

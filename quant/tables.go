@@ -2,8 +2,8 @@ package quant
 
 import "math"
 
-// Table gives the code of f(x) for the value x of each of the 256 input codes. If f uses only the
-// functions of this package and exactly rounded arithmetic, the table is the same on every CPU.
+// Table gives the lookup table of f for all 256 input codes. If f uses only the functions of this package and exactly
+// rounded arithmetic, the table is the same on every CPU.
 func Table(in, out Params, f func(x float64) float64) []uint8 {
 	table := make([]uint8, 256)
 	for q := range table {

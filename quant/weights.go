@@ -2,10 +2,10 @@ package quant
 
 import "math"
 
-// WeightLimit gives the largest weight code of a width. Codes are symmetric about zero.
+// WeightLimit gives the largest weight code of a bit width. Weights are symmetric: −127 to 127 at 8 bits.
 func WeightLimit(bits int) int8 { return int8(1<<(bits-1) - 1) }
 
-// WeightScale gives the scale at which weights of the given magnitude just fit.
+// WeightScale gives the symmetric scale for weights whose largest absolute value is magnitude.
 func WeightScale(magnitude float32, bits int) float32 {
 	return usableScale(float64(magnitude) / float64(WeightLimit(bits)))
 }

@@ -12,16 +12,16 @@ type Traits struct {
 	KeepsFactors bool
 }
 
-// Form is what an operation becomes on codes.
+// Form is what an operation becomes when it is quantized.
 type Form int
 
 // The forms.
 const (
-	// None marks an operation that has no other form than its own.
+	// None has no quantized form.
 	None Form = iota + 1
-	// Moves gives its operand's own codes, or that of zero.
+	// Moves only copies codes, or pads with the zero point, and keeps the scale.
 	Moves
-	// Rounds is the same operation, with a scale of its own for the result.
+	// Rounds is the same operation, and requantizes its result to a scale of its own.
 	Rounds
 	// Requantize, Table and Affine become a graph.Quantize, a graph.Lookup and a graph.Affine.
 	Requantize
@@ -31,18 +31,18 @@ const (
 	Layer
 )
 
-// Clipping says who applies the Clip of a node.
+// Clipping says whether an operation's kernel can fuse a Clip.
 type Clipping int
 
 // The choices.
 const (
-	// Fused is the operation's own kernel, so a clip after it merges into it at no cost.
+	// Fused clips in the operation's own kernel, at no cost.
 	Fused Clipping = iota + 1
-	// Apart is a pass of its own.
+	// Apart clips in a separate pass over memory.
 	Apart
 )
 
-// Reach says which values of its operands one value of the result depends on.
+// Reach is the receptive field of an operation: which operand values one result value depends on.
 type Reach int
 
 // The reaches.

@@ -51,7 +51,7 @@ func truth(b bool) float64 {
 	return 0
 }
 
-// Reader gives the parts of an expression a meaning.
+// Reader interprets an expression over any type T, by one function for each kind of token.
 type Reader[T any] struct {
 	Number func(float64) T
 	Axis   func(input, axis int) (T, error)

@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// Expr is an expression in a normal form, so that sizes that are equal for a plain reason have the
-// same text. It never changes. The zero value is the number 0.
+// Expr is a symbolic size. It is immutable and in a normal form, so sizes that are trivially equal have the same text.
+// The zero value is the number 0.
 type Expr struct {
 	// Value is what it comes to at the nominal shapes.
 	Value float64
@@ -34,7 +34,7 @@ type atom struct {
 	value, least   float64
 }
 
-// Of gives a number.
+// Of gives a constant.
 func Of[T int | float64](v T) Expr { return Expr{Value: float64(v), offset: float64(v)} }
 
 // Axis gives the size of an axis of an input.
@@ -54,7 +54,7 @@ func Parse(text string, inputs []Shape) (Expr, error) {
 
 func (a *atom) expr() Expr { return Expr{Value: a.value, terms: []term{{1, []*atom{a}}}} }
 
-// Int gives the nominal value, held to what a size can be.
+// Int gives the nominal value, as Narrow converts it.
 func (e Expr) Int() int { return Narrow(e.Value) }
 
 // Narrow truncates and saturates at ±2³¹ − 1. NaN gives 0.
@@ -68,7 +68,7 @@ func Narrow(v float64) int {
 // Varies reports whether e depends on the inputs.
 func (e Expr) Varies() bool { return len(e.terms) > 0 }
 
-// Is reports whether e is that number at every size.
+// Is reports whether e is the constant v.
 func (e Expr) Is(v int) bool { return !e.Varies() && e.offset == float64(v) }
 
 // Same reports whether two expressions are known to be equal at every size.
@@ -76,13 +76,13 @@ func (e Expr) Same(other Expr) bool {
 	return e.offset == other.offset && slices.EqualFunc(e.terms, other.terms, func(a, b term) bool { return a.factor == b.factor && a.compare(b) == 0 })
 }
 
-// AsSize gives e, known from now on to be at least 1.
+// AsSize gives e, marked as at least 1.
 func (e Expr) AsSize() Expr {
 	e.isSize = true
 	return e
 }
 
-// Least gives a bound below which e never lies.
+// Least gives a lower bound of e.
 func (e Expr) Least() float64 {
 	least := e.offset
 	for _, t := range e.terms {
@@ -107,7 +107,7 @@ func (t term) compare(other term) int {
 
 func byText(a, b *atom) int { return strings.Compare(a.text, b.text) }
 
-// String gives the text. One that passes MaxText is cut off just past it, and is refused by all that read it.
+// String gives the postfix text. Text longer than MaxText is truncated just past it, so that readers reject it.
 func (e Expr) String() string {
 	var text strings.Builder
 	for i, t := range e.terms {
@@ -309,7 +309,7 @@ func opaque(operator string, operands ...Expr) Expr {
 	return a.expr()
 }
 
-// IsWhole reports whether e is known to be a whole number.
+// IsWhole reports whether e is known to be an integer.
 func (e Expr) IsWhole() bool {
 	fractional := func(a *atom) bool {
 		switch a.operator {
@@ -323,7 +323,7 @@ func (e Expr) IsWhole() bool {
 	return math.Mod(e.offset, 1) == 0 && !slices.ContainsFunc(e.terms, func(t term) bool { return slices.ContainsFunc(t.atoms, fractional) })
 }
 
-// Apply gives an operator of the text on any numbers, simplified where that changes no rounding.
+// Apply applies an operator, such as "+" or "floor", and simplifies where that changes no rounding.
 func Apply(operator string, operands ...Expr) Expr {
 	a, b := operands[0], operands[len(operands)-1]
 	if operator == "if" {
@@ -386,10 +386,10 @@ func Equal(a, b Expr) Expr { return Apply("=", a, b) }
 // Less gives 1 where a < b.
 func Less(a, b Expr) Expr { return Apply("<", a, b) }
 
-// If gives then where a condition is not 0.
+// If gives then where the condition is not 0, and otherwise elsewhere.
 func If(condition, then, otherwise Expr) Expr { return Apply("if", condition, then, otherwise) }
 
-// Factors gives the expressions that vary, of which e is a multiple of the product.
+// Factors gives the symbolic factors of e, without its constant one.
 func (e Expr) Factors() (factors []Expr) {
 	for _, a := range e.asTerm().atoms {
 		factors = append(factors, term{1, []*atom{a}}.expr())
@@ -397,7 +397,7 @@ func (e Expr) Factors() (factors []Expr) {
 	return factors
 }
 
-// Axes lists the sizes that e reads, as they are written.
+// Axes lists the input axes that e reads, such as "x0.2".
 func (e Expr) Axes() []string {
 	return slices.DeleteFunc(strings.Fields(e.String()), func(word string) bool { return word[0] != 'x' })
 }

@@ -8,7 +8,7 @@ import (
 // Shape is a list of sizes.
 type Shape []Expr
 
-// Fixed gives numbers as expressions.
+// Fixed gives a shape of constants.
 func Fixed(sizes ...int) Shape { return AppendFixed(make(Shape, 0, len(sizes)), sizes...) }
 
 // AppendFixed appends numbers to a shape.
@@ -31,7 +31,7 @@ func (s Shape) Ints() []int {
 	return sizes
 }
 
-// Varies reports whether any size does.
+// Varies reports whether any size depends on the inputs.
 func (s Shape) Varies() bool { return slices.ContainsFunc(s, Expr.Varies) }
 
 // Same reports whether two shapes are known to be equal at every size.
@@ -60,12 +60,12 @@ func (s Shape) Texts() []string {
 	return texts
 }
 
-// WithRank gives a copy of s with axes of size 1 in front, until it has at least so many.
+// WithRank gives a copy of s with leading axes of size 1 added, up to rank.
 func (s Shape) WithRank(rank int) Shape {
 	return append(slices.Repeat(Shape{Of(1)}, max(rank-len(s), 0)), s...)
 }
 
-// Reshaped gives dims with each 0 replaced by that size of s, and a −1 by what is left.
+// Reshaped resolves the target of a reshape of s: a 0 copies that size of s, and a −1 is inferred.
 func (s Shape) Reshaped(dims Shape) Shape {
 	shape := slices.Clone(dims)
 	for i, e := range shape {

@@ -2,7 +2,7 @@ package function
 
 import "slices"
 
-// Combination is a function of several values, which broadcast. Truth is 1, and falsehood 0.
+// Combination is an elementwise function of several operands, which broadcast. True is 1, and false is 0.
 type Combination struct {
 	// Name is the graph.Op, and ONNX the operator.
 	Name, ONNX string
@@ -18,7 +18,7 @@ var a, b, c = Operands[0], Operands[1], Operands[2]
 // wins is the share of x in the gradient of max(x, y). PyTorch halves it at a tie.
 func wins(x, y *Expr) *Expr { return ifLess(y, x, one, ifEqual(x, y, half, zero)) }
 
-// Combinations lists them.
+// Combinations lists the elementwise functions of several operands.
 var Combinations = []Combination{
 	{"pow", "Pow", 2, power(a, b), []*Expr{
 		ifEqual(b, zero, zero, b.times(power(a, b.minus(one)))),
@@ -32,12 +32,12 @@ var Combinations = []Combination{
 	{"where", "Where", 3, ifEqual(a, zero, c, b), []*Expr{nil, ifEqual(a, zero, zero, one), ifEqual(a, zero, one, zero)}},
 }
 
-// CombinationIndex gives the place in Combinations, and in the table of kernels, of the one with that name, or -1.
+// CombinationIndex gives the index of a name in Combinations, and in their table of kernels, or -1.
 func CombinationIndex[S ~string](name S) int {
 	return slices.IndexFunc(Combinations, func(f Combination) bool { return f.Name == string(name) })
 }
 
-// SlopeIndex gives the place of a derivative among all that are not nil, as their table of kernels lists them.
+// SlopeIndex gives the index of a partial derivative in the table of their kernels, which omits the nil ones.
 func SlopeIndex(combination, operand int) (index int) {
 	for i, f := range Combinations[:combination+1] {
 		for slot, slope := range f.Slopes {

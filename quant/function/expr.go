@@ -72,8 +72,7 @@ func round(e *Expr) *Expr                       { return step(Round, e) }
 func odds(e *Expr) *Expr                        { return step(Odds, e) }
 func tanh(e *Expr) *Expr                        { return step(Tanh, e) }
 
-// Evaluate computes a formula with any kind of value, each of its steps once. Known holds the
-// variables, and gains the rest.
+// Evaluate computes a formula over any type T, each subexpression once. Known holds the variables, and caches the rest.
 func Evaluate[T any](e *Expr, known map[*Expr]T, constant func(float64) T, apply func(op Op, args []T) T) T {
 	if e.Op == Constant {
 		return constant(e.Number)
@@ -88,7 +87,7 @@ func Evaluate[T any](e *Expr, known map[*Expr]T, constant func(float64) T, apply
 	return known[e]
 }
 
-// At gives the value of f in float64, the same on every architecture. Tables are made of it.
+// At evaluates f in float64, the same on every architecture. Lookup tables are built from it.
 func (f *Function) At(x, alpha, beta float64) float64 {
 	return f.Value.at(map[*Expr]float64{X: x, Alpha: alpha, Beta: beta})
 }

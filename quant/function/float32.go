@@ -25,10 +25,10 @@ func untie(a, b, sum float64) float32 {
 	return float32(sum)
 }
 
-// Clamp32 lets NaN through.
+// Clamp32 clamps x to [lo, hi], and propagates NaN.
 func Clamp32(x, lo, hi float32) float32 { return IfLess32(x, lo, lo, IfLess32(hi, x, hi, x)) }
 
-// IfLess32 chooses by a < b.
+// IfLess32 gives then if a < b, and otherwise the last argument.
 func IfLess32(a, b, then, otherwise float32) float32 {
 	if a < b {
 		return then
@@ -36,7 +36,7 @@ func IfLess32(a, b, then, otherwise float32) float32 {
 	return otherwise
 }
 
-// IfEqual32 chooses by a == b.
+// IfEqual32 gives then if a == b, and otherwise the last argument.
 func IfEqual32(a, b, then, otherwise float32) float32 {
 	if a == b {
 		return then
@@ -50,7 +50,7 @@ func Abs32(x float32) float32 { return math.Float32frombits(math.Float32bits(x) 
 // Sqrt32 is correctly rounded.
 func Sqrt32(x float32) float32 { return float32(math.Sqrt(float64(x))) }
 
-// AllWhole is the size from which on every float32 is a whole number.
+// AllWhole is the magnitude from which every float32 is an integer.
 const AllWhole = 1 << 23
 
 // Round32 rounds half to even, and never to −0.
@@ -61,7 +61,7 @@ func Round32(x float32) float32 {
 	return x
 }
 
-// RootHalfBits are those of √½.
+// RootHalfBits is the float32 bit pattern of √½.
 const RootHalfBits = 0x3f3504f3
 
 // Exponent32 and Fraction32 split a positive, normal x into 2ⁿ·f, with f from √½ to √2.

@@ -10,7 +10,7 @@ import (
 	"slices"
 )
 
-// Function is one row.
+// Function is an elementwise function of one value, such as an activation.
 type Function struct {
 	// Name is the graph.Op.
 	Name string
@@ -21,7 +21,7 @@ type Function struct {
 	Value, Slope *Expr
 }
 
-// Kind says what rounding the operand does to a function.
+// Kind says whether a function can be quantized as a lookup table.
 type Kind int
 
 // The kinds.
@@ -34,7 +34,7 @@ const (
 	Steep
 )
 
-// Operator is how ONNX writes a function.
+// Operator describes the ONNX operator of a function.
 type Operator struct {
 	// Name is empty if ONNX has no such operator.
 	Name string
@@ -153,7 +153,7 @@ var All = []Function{
 		zero},
 }
 
-// Index gives the place in All, and in the tables of kernels, of the function with that name, or -1.
+// Index gives the index of a name in All, and in the tables of kernels, or -1.
 func Index[S ~string](name S) int {
 	return slices.IndexFunc(All, func(f Function) bool { return f.Name == string(name) })
 }

@@ -5,7 +5,7 @@ import (
 	"math"
 )
 
-// Integer is a function of two integers of one type, before its result wraps around. Truth is 1, and falsehood 0.
+// Integer is a function of two integers of one type. The caller wraps its result around. True is 1, and false is 0.
 type Integer struct {
 	// Divides says that the second operand must not be 0.
 	Divides bool
@@ -13,10 +13,10 @@ type Integer struct {
 	Of func(a, b int64, signed bool) int64
 }
 
-// ErrDivision is that of a divisor of 0.
+// ErrDivision is the error for an integer division by 0.
 var ErrDivision = errors.New("it divides an integer by 0")
 
-// Integers goes by the graph.Op.
+// Integers holds the functions of integers, keyed by graph.Op.
 var Integers = map[string]Integer{
 	"add":           {false, func(a, b int64, _ bool) int64 { return a + b }},
 	"sub":           {false, func(a, b int64, _ bool) int64 { return a - b }},

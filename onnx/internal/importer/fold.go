@@ -139,7 +139,7 @@ func foldCast(c *call, in []*wire.Array) *wire.Array {
 	}
 	result := c.Array(to, a.Shape)
 	integer, spare := to.Integer(), 64-wire.Elements[to].Bits // of which ONNX's types of 4 bits have more
-	for i := 0; i < a.Len(); i++ {
+	for i := range a.Len() {
 		v := integer.FromFloat(a.At(i))
 		if a.IsInteger() && to != wire.Bool {
 			v = a.Int(i)
