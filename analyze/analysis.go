@@ -45,7 +45,7 @@ type Analysis struct {
 	ByProbabilities bool    `json:"by_probabilities"`
 	Layers          []Layer `json:"layers"`
 	Float           Point   `json:"float"`
-	// Curve holds models of about 2, 3, 4 and 6 bits a weight, and last the plain 8-bit one.
+	// Curve holds models of about 2, 3, 4 and 6 bits per weight, and last the plain 8-bit one.
 	Curve []Point `json:"curve"`
 	// Budget describes the budget, if there was one.
 	Budget string `json:"budget,omitempty"`

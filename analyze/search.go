@@ -15,7 +15,7 @@ import (
 	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
-// curveBits lists the bits a weight at which the curve has a point, besides the plain 8-bit model.
+// curveBits lists the bits per weight at which the curve has a point, besides the plain 8-bit model.
 var curveBits = []int64{2, 3, 4, 6}
 
 // searchRounds is how often a search halves the span of sizes that the curve leaves it.

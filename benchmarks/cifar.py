@@ -1,6 +1,6 @@
 """Fine-tunes a ResNet-20 on CIFAR-10 for two epochs, in qatkit and in PyTorch, and prints the test accuracies.
 
-docs/accuracy.md says where to get the model and the images.
+docs/results.md says where to get the model and the images.
 """
 
 import argparse

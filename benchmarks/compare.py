@@ -180,7 +180,7 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("benchmarks/run", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--qatctl", required=True, help=argparse.SUPPRESS)
     parser.add_argument("--only", nargs="+", choices=PARTS, help="what to measure; none means all that can be")
-    parser.add_argument("--pretrained", nargs=2, type=Path, metavar=("MODELS", "PHOTOS"), help="the folders that docs/accuracy.md lists")
+    parser.add_argument("--pretrained", nargs=2, type=Path, metavar=("MODELS", "PHOTOS"), help="the folders that docs/results.md lists")
     parser.add_argument("--models", nargs="+", default=[], help="models of zoo.py; none means all")
     parser.add_argument("--memory-model", default="resnet18", help="the model whose memory is measured")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2], help="a table for each")

@@ -1,6 +1,6 @@
 """Prints how many of their answers pretrained models keep under qatkit's defaults and ONNX Runtime's static quantizer.
 
-docs/accuracy.md says where to get the models and the photos.
+docs/results.md says where to get the models and the photos.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Prints and draws how many of their answers the pretrained models keep at each size, beside ONNX Runtime's static quantizer.
 
-docs/accuracy.md says where to get the models and the photos.
+docs/results.md says where to get the models and the photos.
 """
 
 import tempfile

@@ -45,7 +45,7 @@ func (t *twin) unevenness(one float32) float64 {
 }
 
 // uneven is the least unevenness at which an observer splits. On the pretrained models of
-// docs/accuracy.md, splitting all gains nothing more, and waiting for 3 costs 0.6 dB.
+// docs/results.md, splitting all gains nothing more, and waiting for 3 costs 0.6 dB.
 const uneven = 2
 
 func splitObservers(g *graph.Graph, twins map[*graph.Node]*twin) error {

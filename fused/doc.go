@@ -6,5 +6,5 @@
 // of the traced graph. The parameters of its batch norm are under "bn": "features.0.bn.weight". For other
 // combinations, give a convolution or linear layer nn.WithBatchNorm, nn.WithReLU or nn.WithReLU6.
 //
-// Package autograd trains them, as docs/fused-layers.md explains.
+// Package autograd trains them, as docs/internals.md explains.
 package fused

@@ -51,7 +51,7 @@ type Attrs struct {
 	// Sizes, unless it is nil, has an entry for each of the Dims of a Reshape, an Expand or a TopK, for the Start and End of each
 	// span, for the amounts Before and then After of a Pad, for the Sizes or Factors of a Resize, or for the one setting of a Size or a
 	// Choose. An entry that is not empty replaces that setting by an expression over the sizes of the model's inputs,
-	// which docs/file-format.md defines.
+	// which docs/formats.md defines.
 	Sizes []string `json:"sizes,omitempty"`
 	// Requires holds the conditions of an Input.
 	Requires []Condition `json:"requires,omitempty"`

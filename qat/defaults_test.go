@@ -48,7 +48,7 @@ func TestAProgramThatAsksForNothingKeepsItsStartAndIsTold(t *testing.T) {
 	before := file(must(qat.Convert(prepared)))
 	require.NoError(t, qat.Train(t.Context(), prepared, set, qat.Rate(3), qat.Batch(16)))
 	assert.Equal(t, before, file(must(qat.Convert(prepared))))
-	assert.Contains(t, log.String(), "the start is kept")
+	assert.Contains(t, log.String(), "the initial weights are kept")
 }
 
 func TestACollapsedModelIsRefusedUntilTrainingHasMendedIt(t *testing.T) {

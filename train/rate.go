@@ -9,7 +9,7 @@ import (
 const (
 	// rateShare is the rate of a prepared model over the mean magnitude of its weights. Adam moves each
 	// weight by about the rate, so one that suits a narrow network would wipe out a wide one, whose
-	// weights are ten times smaller. docs/accuracy.md has the experiments.
+	// weights are ten times smaller.
 	rateShare = 0.015
 	// maxChosenRate spares biases and batch norms, which do not grow with the weights.
 	maxChosenRate = 1e-2

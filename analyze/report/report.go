@@ -89,7 +89,7 @@ func models(a *analyze.Analysis) []model {
 		list = append(list, model{Name: "Trained", Point: *a.Trained, Headline: true})
 	}
 	for _, p := range slices.Backward(a.Curve) {
-		list = append(list, model{Name: fmt.Sprintf("%.1f bits a weight", a.MeanBits(p)), Point: p})
+		list = append(list, model{Name: fmt.Sprintf("%.1f bits per weight", a.MeanBits(p)), Point: p})
 	}
 	for i := range list {
 		list[i].Smaller = float64(a.Float.Bytes) / float64(list[i].Bytes)
@@ -129,7 +129,7 @@ type sensitivityRow struct {
 	Cells []sensitivityCell
 }
 
-// sensitivityCell is a layer's bits a weight in one model. Heat is from 0, for the model's mean or less, to hottest.
+// sensitivityCell is a layer's bits per weight in one model. Heat is from 0, for the model's mean or less, to hottest.
 type sensitivityCell struct {
 	Bits float64
 	Heat int

@@ -72,7 +72,7 @@ func TestValuesAreDrawnWhereTheyBelong(t *testing.T) {
 	for _, want := range []string{
 		`<rect class="first" width="25.00%"`,                                       // 15 of 60 dB
 		`<rect class="kept" x="12.50%" width="50.00%"`, `class="zero" x1="25.00%"`, // -1 to 3, within -2 to 6
-		`class="cell heat3">7.0`, `class="cell heat0">3.0`, "2.0 bits a weight", "80.00% accuracy on training data, 8.0× smaller",
+		`class="cell heat3">7.0`, `class="cell heat0">3.0`, "2.0 bits per weight", "80.00% accuracy on training data, 8.0× smaller",
 	} {
 		assert.Contains(t, page, want)
 	}

@@ -1,4 +1,4 @@
-// Accuracy reproduces the table of docs/accuracy.md. It takes a float classifier through qatctl at
+// Accuracy reproduces the table of docs/results.md. It takes a float classifier through qatctl at
 // several widths, with no tuning flags, and prints the accuracy of the converted models as Markdown.
 // It fails if a converted model's outputs differ in any bit from those of training.
 //

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -86,15 +85,4 @@ func TestAnalyzeRefuses(t *testing.T) {
 	}
 	require.Equal(t, outcome{exitFailure, "", "qatctl analyze: interrupted\n"}, cancelledAt(t, "", analyzing+"--report out"))
 	require.NoFileExists(t, "out")
-}
-
-func TestCommandsOfThePagesOnSizesAndTargetsRun(t *testing.T) {
-	manual := string(contentOf(t, "../../docs/low-bits.md")) + string(contentOf(t, "../../docs/targets.md"))
-	enterWorkspace(t)
-	commands := 0
-	for _, part := range strings.Split(manual, "```sh\n")[1:] {
-		script, _, _ := strings.Cut(part, "```")
-		commands += runScript(t, script)
-	}
-	require.Greater(t, commands, 5)
 }

@@ -118,8 +118,8 @@ func wrongCallf(format string, args ...any) error { return usageError{fmt.Errorf
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "qatctl",
-		Short: "Quantize convolutional networks, and run them in int8",
-		Long: `Quantize convolutional networks, and run them in int8.
+		Short: "Quantize neural networks, and run them in int8",
+		Long: `Quantize neural networks, and run them in int8.
 
 MODEL is an ONNX file, a checkpoint or a converted model. DATA is an .npz, .npy or CSV file, a
 folder of IDX files, a folder with a subfolder of images or WAV files per class, or a folder with

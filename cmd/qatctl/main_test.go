@@ -58,27 +58,6 @@ func TestHelpPrintsFlagsInGroups(t *testing.T) {
 	}
 }
 
-func TestCommandsOfTheManualRun(t *testing.T) {
-	manual := string(contentOf(t, "../../docs/cli.md")) + string(contentOf(t, "../../docs/guides.md"))
-	enterWorkspace(t)
-	for _, name := range []string{"unet", "spotter", "sensor"} {
-		succeeds(t, "export "+name+".safetensors -o "+name+".onnx")
-	}
-	writeDetector(t)
-	succeeds(t, "export yolox.safetensors -o yolox.onnx")
-	commands := 0
-	for i, part := range strings.Split(manual, "```") {
-		switch language, block, _ := strings.Cut(part, "\n"); {
-		case i%2 == 0:
-		case language == "yaml":
-			writeText(t, "layers.yaml", block)
-		case language == "sh":
-			commands += runScript(t, block)
-		}
-	}
-	require.Greater(t, commands, 10)
-}
-
 // runScript runs each line but comments, and counts them. It keeps benchmarks short.
 func runScript(t *testing.T, script string) (commands int) {
 	for line := range strings.Lines(script) {

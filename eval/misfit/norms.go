@@ -130,7 +130,7 @@ func (p *Probe) checkNorm(ctx context.Context, newHead bool) error {
 }
 
 // The bias dominates a first convolution of at least minChannels if, in the median channel, its square is biasRatio times
-// the variance of the output. In the pretrained models of docs/accuracy.md it is 0.08 to 24 times.
+// the variance of the output. In the pretrained models of docs/results.md it is 0.08 to 24 times.
 const biasRatio, minChannels = 2000, 8
 
 // checkBias stands in for checkNorm where the batch norm was folded into the first convolution. The bias

@@ -1,4 +1,4 @@
-"""Reads a model as docs/file-format.md says, tests its checksum, and prints its tensors as JSON."""
+"""Reads a model as docs/formats.md says, tests its checksum, and prints its tensors as JSON."""
 
 import io
 import json

@@ -1,4 +1,4 @@
-// Package layout_test holds the tree to the table of packages in docs/architecture.md.
+// Package layout_test holds the tree to the table of packages in docs/development.md.
 package layout_test
 
 import (
@@ -21,7 +21,7 @@ var root = os.DirFS("../..")
 
 // floors gives the row of each package or folder that the table names.
 func floors(t *testing.T) map[string]int {
-	page, err := fs.ReadFile(root, "docs/architecture.md")
+	page, err := fs.ReadFile(root, "docs/development.md")
 	require.NoError(t, err)
 	_, table, _ := strings.Cut(string(page), "| Package | Job |")
 	table, _, _ = strings.Cut(table, "\n\n")

@@ -1,6 +1,6 @@
 //go:build linux && !race
 
-// Package limits_test gives the product input past each limit of docs/limits.md, in a process that
+// Package limits_test gives the product input past each limit of docs/formats.md, in a process that
 // the kernel holds to 1 GB. The race detector's own memory would not fit under that cap.
 package limits_test
 

@@ -1,6 +1,6 @@
 // Package reference interprets converted graphs with plain loops, for tests.
 //
-// It is written from the formulas in docs/arithmetic.md and shares no arithmetic with the kernels or
+// It is written from the formulas in docs/internals.md and shares no arithmetic with the kernels or
 // with package quant. It is channels-first, sums codes in int64 and floats in float64, and is slow.
 // It takes integers for real numbers, which suits indices: their arithmetic is tested against NumPy.
 package reference

@@ -86,7 +86,7 @@ func Warning(r train.Result, rateFormat string) string {
 	}
 	advice := fmt.Sprintf("try a lower rate, as with %s, or more data", fmt.Sprintf(rateFormat, fmt.Sprintf("%.1g", r.Recipe.Rate/10)))
 	if r.KeptStart {
-		return "warning: no epoch beat the start by more than noise, so the start is kept; " + advice
+		return "warning: no epoch beat the start by more than noise, so the initial weights are kept; " + advice
 	}
 	return "warning: the model is worse than at the start; " + advice
 }

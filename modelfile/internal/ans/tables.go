@@ -1,7 +1,7 @@
 // Package ans stores a matrix of int8 weights at about their entropy, by range asymmetric numeral systems (Duda, 2013).
 //
 // Each code is taken to be drawn from a logistic distribution, whose spread is that of its row times that of its column.
-// The distributions are fixed, so a file holds no tables. docs/file-format.md has the details.
+// The distributions are fixed, so a file holds no tables. docs/formats.md has the details.
 package ans
 
 import (
