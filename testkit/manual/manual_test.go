@@ -73,7 +73,7 @@ import (
 )
 var (
 	ctx context.Context; request *http.Request; img image.Image; documents []string; pixels, chunk []float32
-	model *nn.Layer; value, step *nn.Value; prepared *qat.Model; inputs, labels []tensor.Tensor
+	model *nn.Layer; value, step *nn.Value; prepared *qat.Model; inputs, labels []*tensor.Dense
 	m *infer.Model; x infer.Tensor
 )
 `

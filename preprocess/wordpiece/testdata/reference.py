@@ -38,6 +38,7 @@ def record(tokenizer: Tokenizer, path: Path, lines: int) -> None:
     tokenizer.save(str(path.with_suffix(".json")), pretty=False)
     rng = random.Random(path.name)
     samples = [[text] for text in PHRASES] + [[line(rng) for _ in range(1 + (i % 4 == 0))] for i in range(lines)]
+    samples += [["a " * a, "b " * b] for a, b in [(10, 11), (11, 11), (12, 10), (12, 12)]]  # around a limit of 24 tokens
     with path.with_suffix(".jsonl").open("w", encoding="utf-8") as out:
         for texts in samples:
             encoded = tokenizer.encode(*texts)
