@@ -224,15 +224,17 @@ func (c *comparer) advice(culprit *graph.Node) string {
 	const clipping = 0.01
 	nodes, keep := c.other.Graph.Nodes, fmt.Sprintf("leave it in float with --keep-float %q", valueName(culprit))
 	narrow := func(n *graph.Node) bool {
-		return n.Value != nil && n.Value.DType == graph.I8 && (n.Value.Budgeted || n.Value.Bits > 0 && n.Value.Bits < quant.MaxBits) || n.Op == graph.Quantize && n.Codes.Hi <= math.MaxInt8 && n.Codes.Lo == 0
+		return n.Value != nil && n.Value.DType == graph.I8 && n.Value.Bits > 0 && n.Value.Bits < quant.MaxBits || n.Op == graph.Quantize && n.Codes.Hi <= math.MaxInt8 && n.Codes.Lo == 0
 	}
 	switch layer := c.layers[valueName(culprit)]; {
 	case !slices.ContainsFunc(nodes, func(n *graph.Node) bool { return n.Type().IsCodes() }):
 		return "check that both files hold the same model"
 	case layer != nil && layer.values > 0 && float64(layer.clipped) > clipping*float64(layer.values):
 		return "its values are beyond its range, so calibrate on data like this, with another --observer, or " + keep
+	case slices.ContainsFunc(nodes, func(n *graph.Node) bool { return n.Value != nil && n.Value.Budgeted }):
+		return "raise --max-size, fine-tune with train, or " + keep
 	case slices.ContainsFunc(nodes, narrow):
-		return "fine-tune with train --distill, raise --max-size or give that in the place of a width, or " + keep
+		return "use more bits or --max-size, fine-tune with train --distill, or " + keep
 	case !slices.ContainsFunc(nodes, func(n *graph.Node) bool { return n.Type().IsPerChannel() }):
 		return "let activations have a scale for each channel, fine-tune with train --distill, or " + keep
 	}

@@ -130,7 +130,7 @@ func (t *tree) report(o options, used []string) error {
 	all := t.files()
 	if count := len(all); count > 0 {
 		if others := slices.DeleteFunc(all, func(path string) bool { return taken[path] }); len(others) > 0 {
-			o.note("%s: %d of %d files are no samples, and are passed over, such as %q", t.root, len(others), count, others[:min(len(others), 3)])
+			o.note("%s: skipping %d of %d files that are not samples, such as %q", t.root, len(others), count, others[:min(len(others), 3)])
 		}
 	}
 	return nil

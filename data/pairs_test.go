@@ -104,7 +104,7 @@ func TestEveryFormatIsAClassAndWhatIsNotIsCountedAloud(t *testing.T) {
 	b := opened(t, folder(t, files), ForModel(scoring(4, 1, 1, 1, 1)), Notes(&notes), SkipBroken(t.Context()))
 	assert.Equal(t, []float32{0, 1, 1, 2, 3}, b.Targets[0].Floats)
 	assert.Equal(t, b.Inputs[0].Floats[:4], b.Inputs[0].Floats[1:])
-	assert.Regexp(t, `(?s)1 of 7 files are no samples.*notes.txt.*skipped .*broken.png.*1 of 6 samples are broken`, notes.String())
+	assert.Regexp(t, `(?s)1 of 7 files that are not samples.*notes.txt.*skipped .*broken.png.*1 of 6 samples are broken`, notes.String())
 }
 
 func TestSoundFolders(t *testing.T) {

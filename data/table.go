@@ -30,7 +30,7 @@ func DescribeTable(path string, t preprocess.Table, opts ...Option) (preprocess.
 		return t, err
 	}
 	t, err = describeTable(text, t, func(others []string) {
-		newOptions(opts).note("%s: the columns %.40q are no readings, and are passed over", path, others)
+		newOptions(opts).note("%s: skipping the columns %.40q, which are not features", path, others)
 	})
 	return t, inFile(path, err)
 }

@@ -135,7 +135,7 @@ func TestDescribeTableMeasuresTheColumns(t *testing.T) {
 	table, err := DescribeTable(filepath.Join(folder(t, map[string]string{"a.csv": "day,a,b,Class\nMon,1,7,x\nTue,5,7,y\n"}), "a.csv"), preprocess.Table{}, Notes(&notes))
 	require.NoError(t, err)
 	assert.Equal(t, preprocess.Table{Columns: []string{"a", "b"}, Label: "Class", Mean: []float32{3, 7}, Deviation: []float32{2, 1}}, table)
-	assert.Contains(t, notes.String(), `the columns ["day"] are no readings`)
+	assert.Contains(t, notes.String(), `skipping the columns ["day"]`)
 }
 
 func FuzzTable(f *testing.F) {

@@ -140,7 +140,7 @@ func (s *textSet) describe(o options) (err error) {
 		o.note("none of the columns %.40q is named %s, so the texts have no labels; --label names another", s.header, cmp.Or(label, "label, class or target"))
 	case s.rows.labels == nil:
 	case tokens.IsEncoder(o.model) && !o.ownClasses:
-		o.note("the model is an encoder, so the column %q is passed over; train --new-head would learn it", label)
+		o.note("the model is an encoder, so the column %q is ignored; train --new-head would learn it", label)
 	default:
 		target := Field{Name: targetName, Target: true}
 		s.labels, err = s.rows.targets(&target, label, []int{longest}, o)

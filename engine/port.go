@@ -122,12 +122,14 @@ func (p *Port) Encode(shape []int, values []float32) Tensor {
 	t := Tensor{Shape: shape}
 	switch p.Storage() {
 	case graph.U8:
-		for _, v := range values {
-			t.Uint8s = append(t.Uint8s, p.Codes.Quantize(v))
+		t.Uint8s = make([]uint8, len(values))
+		for i, v := range values {
+			t.Uint8s[i] = p.Codes.Quantize(v)
 		}
 	case graph.I8:
-		for _, v := range values {
-			t.Int8s = append(t.Int8s, int8(p.Codes.Quantize(v)^0x80))
+		t.Int8s = make([]int8, len(values))
+		for i, v := range values {
+			t.Int8s[i] = int8(p.Codes.Quantize(v) ^ 0x80)
 		}
 	default:
 		t.Floats = values

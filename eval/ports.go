@@ -21,7 +21,12 @@ func Encode(port engine.Port, a data.Array) (engine.Tensor, error) {
 		}
 		return engine.Tensor{Shape: a.Shape, Int64s: a.Int64s}, nil
 	}
-	if err := memory.Check("an input", 4*int64(len(a.Uint8s)+len(a.Int8s)+len(a.Int64s))); err != nil {
+	converted := int64(len(a.Uint8s) + len(a.Int8s) + len(a.Int64s))
+	bytes := 4 * converted
+	if port.Codes != nil {
+		bytes += converted + int64(len(a.Floats))
+	}
+	if err := memory.Check("an input", bytes); err != nil {
 		return engine.Tensor{}, err
 	}
 	values, integers := a.AsFloats(), a.Integer || a.Floats == nil

@@ -81,5 +81,5 @@ func TestADetectorGoesByItsBoxes(t *testing.T) {
 	assert.Contains(t, o.stderr, "squared error of detections")
 	after := mapOf("trained.safetensors")
 	assert.Greater(t, after, mapOf("narrow.safetensors"))
-	assert.Regexp(t, fmt.Sprintf(`the end has loss \S+ mAP %.2f%%`, 100*after), o.stdout)
+	assert.Regexp(t, fmt.Sprintf(`the saved model has loss \S+ mAP %.2f%%`, 100*after), o.stdout)
 }

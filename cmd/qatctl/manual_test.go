@@ -39,6 +39,10 @@ func enterWorkspaceOf(t *testing.T, page string) {
 		return
 	}
 	enterWorkspace(t)
+	if strings.Contains(page, "--mean 0.5 --std 0.25") { // the workspace's model takes other inputs
+		succeeds(t, "train untrained.safetensors --data photos/ --mean 0.5 --std 0.25 --classes names.txt --epochs 40 --lr 0.02 -o normalized")
+		succeeds(t, "export normalized -o model.onnx")
+	}
 	if strings.Contains(page, "yolox.onnx") {
 		writeDetector(t)
 	}

@@ -47,7 +47,7 @@ func TestRunGivesEachLineTheBitsOfAService(t *testing.T) {
 	succeeds(t, "train encoder --teacher encoder/onnx/model.onnx --data lines.txt --epochs 1 --lr 1e-5 -o taught")
 	assert.Contains(t, succeeds(t, "run encoder/onnx/model.onnx --tokenizer encoder/tokenizer.json --input lines.txt").stdout, "y f32 150x16x32")
 	assert.Contains(t, succeeds(t, "run classifier --input lines.txt").stdout, "\n150\tcards\t")
-	assert.Contains(t, succeeds(t, "convert encoder --columns question --label topic --calibrate questions.csv -o int8").stderr, `"topic" is passed over`)
+	assert.Contains(t, succeeds(t, "convert encoder --columns question --label topic --calibrate questions.csv -o int8").stderr, `"topic" is ignored`)
 	assert.Contains(t, succeeds(t, "convert classifier --columns question --calibrate questions.csv -o int8").stderr, "--label")
 }
 

@@ -142,7 +142,7 @@ func (f *trainFlags) withHead(c *call, g *graph.Graph) (*graph.Graph, error) {
 	if err != nil {
 		return nil, about(c.models[0], err)
 	}
-	c.note("the new head has %d classes, which begin with %q", len(classes), classes[:min(len(classes), 10)])
+	c.note("the new head has %d classes, starting with %q", len(classes), classes[:min(len(classes), 10)])
 	return m.Graph(), nil
 }
 

@@ -73,7 +73,7 @@ func TestProgressIsPlainLinesOnStandardError(t *testing.T) {
 	enterWorkspace(t)
 	o := succeeds(t, "train prepared.safetensors --data train.npz --val test.npz -o out")
 	require.Regexp(t, `^out: prepared model.*\n4 steps; epoch \d has loss [\d.]+, validation loss [\d.]+, accuracy [\d.]+%\n`+
-		`on the validation data, the start has loss .*; the end has loss .*\n$`, o.stdout)
+		`on the validation data, the start has loss .*; the saved model has loss .*\n$`, o.stdout)
 	require.Regexp(t, `^loss: cross-entropy for "scores"\nrate: .*, found by trial, .*\nfreezing: batch norms after 75%`, o.stderr)
 	require.Regexp(t, `(?m)^epoch 1/2: loss .*\nepoch 1/2: validation loss`, o.stderr)
 	require.False(t, strings.ContainsAny(o.stderr, "\r\x1b"), "%q", o.stderr)

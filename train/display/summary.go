@@ -22,7 +22,7 @@ func (d *Display) Begin(r train.Recipe) {
 		losses = append(losses, fmt.Sprintf("%s for %q", r.Losses[output], output))
 	}
 	if len(r.Hints) > 0 {
-		losses = append(losses, fmt.Sprintf("the same for the inputs of %d layers", len(r.Hints)))
+		losses = append(losses, fmt.Sprintf("distillation of the inputs of %d layers", len(r.Hints)))
 	}
 	if len(losses) > 0 {
 		_, _ = fmt.Fprintln(d.To, "loss:", strings.Join(losses, "; "))
@@ -41,7 +41,7 @@ func (d *Display) Begin(r train.Recipe) {
 	if d.Prepared {
 		freezing = fmt.Sprintf("batch norms %s, scales %s", when(r.Freezing.Norms), when(r.Freezing.Observers))
 		if r.RangesFrozen && r.Freezing.Observers > 0 {
-			freezing += ", but those of activations that are not learned from the start"
+			freezing += "; activation scales that are not learned are frozen from the start"
 		}
 	} else if r.Freezing.Norms == 0 {
 		freezing = "batch norms, for this run only"
@@ -76,7 +76,7 @@ func Outcome(r train.Result) string {
 	if r.Start != nil {
 		start = scoreText(*r.Start)
 	}
-	return fmt.Sprintf("on %s, the start has %s; the end has %s", samples, start, scoreText(*r.End))
+	return fmt.Sprintf("on %s, the start has %s; the saved model has %s", samples, start, scoreText(*r.End))
 }
 
 // Warning says what to try if a run did not improve its model, and is otherwise empty. rateFormat spells the flag or option that sets a rate.
