@@ -46,7 +46,7 @@ func fit(ctx context.Context, digits data.Set, dir string) ([]stage, error) {
 	if err := nn.Initialize(model, 0); err != nil {
 		return nil, err
 	}
-	if err := qat.Train(ctx, model, digits, qat.Epochs(1), qat.Rate(3e-3), shift, progress); err != nil {
+	if err := qat.Train(ctx, model, digits, qat.Epochs(2), qat.Rate(3e-3), shift, progress); err != nil {
 		return nil, err
 	}
 
@@ -58,9 +58,10 @@ func fit(ctx context.Context, digits data.Set, dir string) ([]stage, error) {
 	}
 
 	// The observers learn the range of each tensor. Then they and the batch norms freeze, and the
-	// last steps run in the very integer arithmetic that will be shipped.
+	// last steps run in the very integer arithmetic that will be shipped. KeepLast trains on all images;
+	// by default some are held out, to choose the best epoch.
 	log.Println("3. Fine-tune under quantization.")
-	if err := qat.Train(ctx, prepared, digits, qat.Epochs(3), qat.Rate(1e-3), shift, progress); err != nil {
+	if err := qat.Train(ctx, prepared, digits, qat.Epochs(3), qat.Rate(1e-3), qat.KeepLast(), shift, progress); err != nil {
 		return nil, err
 	}
 	if err := prepared.Save(filepath.Join(dir, checkpointFile)); err != nil {

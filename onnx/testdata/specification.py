@@ -36,11 +36,6 @@ def with_weights(path: Path, live: int) -> tuple[onnx.ModelProto, list[TensorPro
         model.graph.initializer.append(named(onnx.load_tensor(data / f"input_{index}.pb"), name))
     del model.graph.input[live:]
     results = [onnx.load_tensor(data / f"output_{index}.pb") for index in range(len(model.graph.output))]
-    if model.graph.node[0].op_type == "NonMaxSuppression":  # whose last row qatkit repeats, up to the most that could be selected
-        scores, most = (numpy_helper.to_array(onnx.load_tensor(data / f"input_{index}.pb")) for index in (1, 2))
-        rows = numpy_helper.to_array(results[0])
-        missing = scores[..., :most.item()].size - len(rows)
-        results = [numpy_helper.from_array(np.pad(rows, ((0, missing), (0, 0)), "edge"))]
     return model, results
 
 
