@@ -48,7 +48,7 @@ def computed(path: Path) -> onnx.ModelProto:
 
 def constant(path: Path) -> onnx.ModelProto:
     model, results = with_weights(path, 0)
-    if model.graph.node[0].op_type == "NonMaxSuppression":  # other nodes read it here, so qatkit repeats its last row up to the most it could select
+    if model.graph.node[0].op_type == "NonMaxSuppression":  # other nodes read it here, so qatkit repeats its last row
         scores, most = (numpy_helper.to_array(onnx.load_tensor(path.parent / f"test_data_set_0/input_{index}.pb")) for index in (1, 2))
         rows = numpy_helper.to_array(results[0])
         missing = scores[..., :most.item()].size - len(rows)
