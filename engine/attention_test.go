@@ -46,11 +46,8 @@ func TestAttentionGivesTheBitsOfItsNodesOnEverySet(t *testing.T) {
 		for _, isa := range kerneltest.ISAs(t) {
 			options := variations[int(seed)%len(variations)]
 			options.ISA = isa
-			e, tapped := load(t, g, options), map[string]Tensor{}
-			require.NoError(t, e.Tap(t.Context(), inputs, func(node string, v Tensor) error {
-				tapped[node] = kept(g.Find(node), v)
-				return nil
-			}))
+			e := load(t, g, options)
+			tapped := tapAll(t, e, g, inputs)
 			requireEachNode(t, b, tapped, "seed", seed, options)
 			require.Equal(t, tapped[g.Outputs[0].Node.Name].Floats, want[0].Floats, "seed %d, %v\n%s", seed, options, g)
 			require.Equal(t, want, run(t, e, inputs...), "seed %d, %v\n%s", seed, options, g)

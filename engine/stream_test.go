@@ -115,11 +115,8 @@ func TestStreamsGiveTheBitsOfTheirNodesOnEverySet(t *testing.T) {
 		for _, isa := range kerneltest.ISAs(t) {
 			options := variations[int(seed)%len(variations)]
 			options.ISA = isa
-			e, tapped := load(t, g, options), map[string]Tensor{}
-			require.NoError(t, e.Tap(t.Context(), inputs, func(node string, v Tensor) error {
-				tapped[node] = kept(g.Find(node), v)
-				return nil
-			}))
+			e := load(t, g, options)
+			tapped := tapAll(t, e, g, inputs)
 			requireEachNode(t, b, tapped, "seed", seed, options)
 			run(t, e, b.tensors(0)...)
 			got := run(t, e, inputs...)
@@ -177,4 +174,15 @@ func requireEachNode(t *testing.T, b *builder, tapped map[string]Tensor, context
 		}
 		requireClose(t, want, got, tolerance, append(context, n.Name, "\n", b.g)...)
 	}
+}
+
+// tapAll returns a copy of every node's value.
+func tapAll(t *testing.T, e *Engine, g *graph.Graph, inputs []Tensor) map[string]Tensor {
+	t.Helper()
+	tapped := map[string]Tensor{}
+	require.NoError(t, e.Tap(t.Context(), inputs, func(node string, v Tensor) error {
+		tapped[node] = kept(g.Find(node), v)
+		return nil
+	}))
+	return tapped
 }
