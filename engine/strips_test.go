@@ -17,11 +17,8 @@ import (
 // pointwise layer has no step of its own.
 func runsInStrips(t *testing.T, b *builder, n *graph.Node, options Options) bool {
 	t.Helper()
-	e, inputs, stored := load(t, b.g, options), b.tensors(0), map[string]Tensor{}
-	require.NoError(t, e.Tap(t.Context(), inputs, func(node string, v Tensor) error {
-		stored[node] = kept(b.g.Find(node), v)
-		return nil
-	}))
+	e, inputs := load(t, b.g, options), b.tensors(0)
+	stored := tapAll(t, e, b.g, inputs)
 	run(t, e, b.tensors(0)...)
 	for i, y := range run(t, e, inputs...) {
 		require.True(t, slices.Equal(stored[b.g.Outputs[i].Node.Name].Floats, y.Floats), "output %d with %v", i, options)
